@@ -1,0 +1,46 @@
+"""Causal Feature Learning with valid inference. Start with `cflstat.cfl`."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from cflstat.errors import CflstatError, CflstatWarning
+
+if TYPE_CHECKING:
+    from cflstat import datasets
+    from cflstat.analysis import cfl
+    from cflstat.fit import Fit, load_fit
+    from cflstat.interaction import interaction_test
+    from cflstat.learn.estimator import CausalFeatureLearner
+
+__version__ = "0.1.0"
+__all__ = [
+    "CausalFeatureLearner",
+    "CflstatError",
+    "CflstatWarning",
+    "Fit",
+    "cfl",
+    "datasets",
+    "interaction_test",
+    "load_fit",
+]
+
+# Loaded on first use, because pandas and scikit-learn take a second to import.
+_HOMES = {
+    "CausalFeatureLearner": "learn.estimator",
+    "Fit": "fit",
+    "cfl": "analysis",
+    "interaction_test": "interaction",
+    "load_fit": "fit",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "datasets":
+        return import_module("cflstat.datasets")
+    if name in _HOMES:
+        return getattr(import_module(f"cflstat.{_HOMES[name]}"), name)
+    raise AttributeError(f"module 'cflstat' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

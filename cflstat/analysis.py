@@ -1,0 +1,264 @@
+"""cfl(): from a formula and a table to a fit."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from cflstat import __version__
+from cflstat.data.checks import check_arms, check_size, one_arm_levels
+from cflstat.data.column import Column
+from cflstat.data.formula import Formula, parse_formula, refuse_id
+from cflstat.data.sample import Sample, Study, build_sample, describe_study
+from cflstat.data.table import Table
+from cflstat.describe import describe
+from cflstat.errors import CflstatError, CflstatWarning, one_of, whole_number
+from cflstat.fit import Fit
+from cflstat.infer.comparisons import Layout
+from cflstat.infer.covariance import average
+from cflstat.infer.diagnostics import balance_table, diagnostics_table, overlap_table
+from cflstat.infer.effects import Trial, average_effect
+from cflstat.infer.heterogeneity import heterogeneity_test
+from cflstat.infer.panel import panel_cautions
+from cflstat.infer.scores import ESTIMANDS, Scores
+from cflstat.learn.bins import Bins
+from cflstat.learn.partition import size_parameter
+from cflstat.learn.task import Options, check_options
+from cflstat.limits import MAX_SEED
+from cflstat.records import Contents, Findings, Model, Rows, Settings
+from cflstat.results import HypothesisTest
+from cflstat.runtime import one_thread, progress_bar, stream
+
+DEFAULT_K_WITH_TREATMENT = 3
+
+
+def cfl(
+    formula: str,
+    data: Any,
+    *,
+    treatment: str | None = None,
+    reference: object = None,
+    propensity: str = "estimate",
+    strata: str | Sequence[str] | None = None,
+    cluster: str | None = None,
+    weights: str | None = None,
+    instrument: str | None = None,
+    absorb: str | Sequence[str] | None = None,
+    k: int | str | None = None,
+    target: str = "outcome",
+    bins: Bins = None,
+    binning: str = "frequency",
+    learner: Any = None,
+    partitioner: Any = "kmeans",
+    seed: int = 0,
+    n_jobs: int = 1,
+    device: str = "cpu",
+    progress: bool | None = None,
+) -> Fit:
+    """Learn macrostates and, given a treatment, estimate and test its effect in each.
+
+    Args:
+        formula: As in R: "outcome ~ covariates".
+        data: A pandas, polars or Arrow table. It is never changed.
+        treatment: The column of arms. Leave it out of the formula.
+        reference: The control arm. By default a level named control, else the first.
+        propensity: "estimate" assumes only that the covariates hold all confounders. "design"
+            says that assignment was random, with the arms' shares within `strata`. Or name a
+            column that holds each row's known chance of treatment.
+        strata: The column or columns within which treatment was assigned.
+        cluster: Rows that share this column are split, resampled and counted together.
+        weights: A column of sampling weights.
+        instrument: A two-valued column that shifts the treatment. Effects are on compliers.
+        absorb: Columns of fixed effects: the unit, then the time.
+        k: The number of macrostates. By default 3 with a treatment, else chosen from the data.
+        target: Group by the distribution of the "outcome", or by the predicted "effect".
+        bins: The number of outcome bins, or their edges.
+        binning: Equal "frequency", equal "width", or by "entropy".
+        learner: A scikit-learn classifier (distributions) or regressor (means only).
+        partitioner: "kmeans", "dbscan" or any scikit-learn clusterer.
+        seed: Fixes every result.
+        n_jobs: Processes for fitting a `learner`, and for `Fit.stability`.
+        device: "cpu", "cuda", or "auto" for a GPU where there is one.
+        progress: Show a bar: always, never, or by default only on long fits.
+    """
+    table = Table(data)
+    study = describe_study(
+        table,
+        treatment=treatment,
+        reference=reference,
+        propensity=propensity,
+        strata=strata,
+        cluster=cluster,
+        weights=weights,
+        instrument=instrument,
+        absorb=absorb,
+    )
+    options = check_options(k, bins, binning, learner, partitioner, device, n_jobs)
+    parsed = parse_formula(formula, table, study.columns)
+    _check_roles(parsed, study, one_of("target", target, ("outcome", "effect")))
+    outcomes, covariates = parsed.outcome_columns(table), parsed.covariate_columns(table)
+    sample, account = build_sample(table, study, outcomes, covariates)
+    chosen = _settle_k(options, study, automatic=isinstance(k, str))
+    cautions = _check_sample(sample, chosen)
+    custom = {
+        "learner": learner is not None,
+        "partitioner": not isinstance(options.partitioner, str),
+    }
+    settings = Settings(
+        parsed,
+        study,
+        chosen,
+        target,
+        whole_number("seed", seed, 0, MAX_SEED),
+        tuple(name for name, given in custom.items() if given),
+    )
+
+    with progress_bar(2 if treatment is None else 5, progress) as begin:
+        from cflstat.stages import Stages  # loads torch, so bad input is refused before it
+
+        with one_thread():
+            stages, findings, held_out, scores = Stages(sample, settings), None, None, None
+            if treatment is not None:
+                begin("scoring rows")
+                scores = stages.scores
+            begin("learning macrostates")
+            learned = stages.macrostates()
+            _check_found(learned.grouping.k, options)
+            model = Model(stages.encoder, learned.grouping, learned.centres)
+            labels = learned.grouping.label(stages.features)
+            if scores is not None:
+                begin("labelling held-out rows")
+                held_out = stages.held_out(learned.centres)
+                begin("estimating and testing")
+                trial = Trial(sample, scores, held_out, learned.grouping.k)
+                test = heterogeneity_test(
+                    "the average effect does not vary with the covariates",
+                    [scores.partialled(*column) for column in scores.columns],
+                    [],
+                    sample,
+                    stages.features,
+                    stages.basis,
+                    stream(settings.seed, "heterogeneity"),
+                )
+                attrition = _attrition(table, study, outcomes, covariates, sample, model, labels)
+                findings = _findings(trial, test, labels, attrition)
+            begin("describing")
+            description = describe(sample, labels, account, learned.information, cautions)
+
+    for caution in cautions:
+        warnings.warn(caution, CflstatWarning, stacklevel=2)
+    rows = Rows(table.index, sample, labels.astype(np.int8), held_out, scores)
+    return Fit(Contents(__version__, settings, description, model, findings, rows), table)
+
+
+def _check_roles(formula: Formula, study: Study, target: str) -> None:
+    if not formula.terms:
+        raise CflstatError("The formula names no covariate. Add at least one after the ~.")
+    if target == "effect" and study.treatment is None:
+        raise CflstatError("target='effect' needs a treatment. Name its column with treatment=.")
+    for role, name in (("treatment", study.treatment), ("instrument", study.instrument)):
+        if name in formula.covariate_sources:
+            raise CflstatError(
+                f"The {role} {name!r} is also a covariate, so macrostates would reveal it and no"
+                " effect could be compared within them. Remove it from the formula."
+            )
+        if name in formula.outcome_sources:
+            raise CflstatError(f"The {role} {name!r} is also in the outcome. Choose another.")
+    if study.absorb and (study.propensity != "estimate" or study.strata):
+        raise CflstatError(
+            "absorb= compares rows within fixed effects and uses no propensity. Leave out"
+            " propensity=, and list any strata in absorb=."
+        )
+
+
+def _settle_k(options: Options, study: Study, automatic: bool) -> Options:
+    parameter = size_parameter(options.partitioner)
+    if parameter is None and options.k is not None:
+        raise CflstatError("This partitioner finds its own number of groups. Leave k= out.")
+    if study.treatment is not None and (automatic or parameter is None):
+        raise CflstatError(
+            "With a treatment the number of macrostates must be fixed beforehand: choosing it from"
+            " the rows under test gives false discoveries. Give k (the default is 3) and a"
+            " partitioner that takes it, such as 'kmeans'."
+        )
+    if options.k is None and parameter and not isinstance(options.partitioner, str):
+        return replace(options, k=options.partitioner.get_params()[parameter])
+    if options.k is None and study.treatment is not None:
+        return replace(options, k=DEFAULT_K_WITH_TREATMENT)
+    return options
+
+
+def _check_sample(sample: Sample, options: Options) -> tuple[str, ...]:
+    """Refuse a sample that cannot work; return cautions about one that can."""
+    check_size(sample, options.k or 1)
+    for covariate in sample.covariates:
+        refuse_id(covariate)
+    if not any(_varies(covariate) for covariate in sample.covariates):
+        raise CflstatError(
+            f"No covariate varies in the rows used ({sample.covariates[0].name!r} is constant or"
+            " missing throughout). Add one that does."
+        )
+    if sample.treatment is None:
+        return ()
+    check_arms(sample)
+    return (*one_arm_levels(sample), *panel_cautions(sample))
+
+
+def _varies(column: Column) -> bool:
+    missing = column.missing
+    return not missing.all() and bool(missing.any() or np.ptp(column.values))
+
+
+def _check_found(found: int, options: Options) -> None:
+    if options.k is not None and found < options.k:
+        raise CflstatError(
+            f"k={options.k} is too many: the covariates give only {found} distinct predictions."
+            f" Use k={found}, or add covariates."
+        )
+
+
+def _attrition(
+    table: Table,
+    study: Study,
+    outcomes: Sequence[Column],
+    covariates: Sequence[Column],
+    sample: Sample,
+    model: Model,
+    labels: np.ndarray,
+) -> np.ndarray:
+    """Arms by macrostates: the share of rows whose outcome is missing."""
+    k, cells = model.grouping.k, len(sample.arms) * model.grouping.k
+    lost = np.any([outcome.missing for outcome in outcomes], axis=0)
+    gone = np.zeros(cells)
+    if lost.any():
+        arm = table.factor(str(study.treatment)).with_levels(sample.arms).codes
+        rows = np.flatnonzero(lost & (arm >= 0))
+        columns = [
+            full.take(rows) if used.levels is None else full.take(rows).with_levels(used.levels)
+            for full, used in zip(covariates, sample.covariates, strict=True)
+        ]
+        states = model.grouping.label(model.encoder.transform(columns))
+        gone += np.bincount(arm[rows] * k + states, minlength=cells)
+    stayed = np.bincount(sample.arm * k + labels, minlength=cells)
+    return (gone / np.maximum(gone + stayed, 1)).reshape(-1, k)
+
+
+def _findings(
+    trial: Trial, test: HypothesisTest, labels: np.ndarray, attrition: np.ndarray
+) -> Findings:
+    sample, scores = trial.sample, trial.scores
+    layout = Layout(tuple(measure.name for measure in sample.measures()), sample.arms, trial.k)
+    estimands = ESTIMANDS if isinstance(scores, Scores) else ("ATE",)
+    balance = balance_table(trial, layout)
+    return Findings(
+        layout=layout,
+        effects=average(trial.orders()),
+        averages={estimand: average_effect(trial, estimand) for estimand in estimands},
+        heterogeneity=test,
+        diagnostics=diagnostics_table(trial, layout, balance, attrition),
+        balance=balance,
+        overlap=overlap_table(sample, scores) if isinstance(scores, Scores) else None,
+        agreement=float(np.mean((trial.labels == labels)[trial.labels >= 0])),
+    )

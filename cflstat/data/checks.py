@@ -1,0 +1,104 @@
+"""Whether a sample can answer the question asked of it."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from cflstat.data.column import Column
+from cflstat.data.sample import Sample
+from cflstat.errors import CflstatError, listing
+
+_FEWEST_ARM_ROWS = 10
+_FEWEST_ARM_CLUSTERS = 3
+_MOST_CODES = 12
+
+
+def check_size(sample: Sample, k: int) -> None:
+    treated = sample.treatment is not None
+    needed = max(60, 20 * k) if treated else max(20, 5 * k)
+    if len(sample) < needed:
+        raise CflstatError(
+            f"{len(sample):,} rows are too few: learning {'and testing ' * treated}macrostates"
+            f" with k={k} needs at least {needed:,}. Supply more rows, or lower k."
+        )
+    clusters, fewest = int(sample.units.max()) + 1, 8 if treated else 4
+    if clusters < fewest:
+        raise CflstatError(
+            f"{clusters} clusters are too few: whole clusters are held out, which needs at least"
+            f" {fewest}. Cluster at a finer level."
+        )
+
+
+def check_arms(sample: Sample) -> None:
+    if sample.instrument is not None and len(sample.arms) > 2:
+        raise CflstatError(
+            "One instrument cannot tell several treatment arms apart. Keep two arms, or recode"
+            " the treatment as taken or not."
+        )
+    if sample.propensity is not None and len(sample.arms) > 2:
+        raise CflstatError(
+            "A propensity column describes two arms. With more, use propensity='design' and strata=."
+        )
+    for factor in filter(None, (sample.treatment, sample.instrument)):
+        for code, level in enumerate(factor.levels or ()):
+            units = sample.units[factor.values == code]
+            rows, clusters = len(units), np.count_nonzero(np.bincount(units))
+            if rows < _FEWEST_ARM_ROWS or clusters < _FEWEST_ARM_CLUSTERS:
+                size = f"{rows} rows" if rows < _FEWEST_ARM_ROWS else f"rows in {clusters} clusters"
+                raise CflstatError(
+                    f"Arm {level!r} of {factor.name!r} has {size}; each arm needs"
+                    f" {_FEWEST_ARM_ROWS} rows in {_FEWEST_ARM_CLUSTERS} independent units."
+                    " Merge it with another arm or remove its rows."
+                )
+        for covariate in sample.covariates:
+            if _reveals(covariate, factor):
+                raise CflstatError(
+                    f"The covariate {covariate.name!r} reveals {factor.name!r}: the arms share none"
+                    " of its values, so there is no overlap. Remove it from the formula."
+                )
+
+
+def one_arm_levels(sample: Sample) -> Iterator[str]:
+    """A sentence for each covariate with levels that chance cannot have kept out of an arm."""
+    assigned = sample.assigned
+    smallest = np.bincount(assigned).min() / len(sample)
+    for covariate in sample.covariates:
+        if (coded := _coded(covariate)) is None:
+            continue
+        counts = _cross_counts(coded, assigned)[1:]
+        lopsided = (counts.min(axis=1) == 0) & (counts.sum(axis=1) * smallest > 5)
+        if lopsided.any() and sample.clusters is None:
+            levels = [(coded.levels or ())[at] for at in np.flatnonzero(lopsided)]
+            yield (
+                f"Rows where {covariate.name!r} is {listing(levels)} lack an arm, so their effect"
+                " cannot be learned from them. Merge those levels with others or remove the rows."
+            )
+
+
+def _reveals(covariate: Column, factor: Column) -> bool:
+    arm = factor.codes
+    if (coded := _coded(covariate)) is not None:
+        return bool(((_cross_counts(coded, arm) > 0).sum(axis=1) <= 1).all())
+    missing, control = covariate.missing, arm == 0
+    if (missing == control).all() or (missing != control).all():
+        return True
+    sides = [covariate.values[rows & ~missing] for rows in (control, ~control)]
+    if missing.mean() > 0.1 or min(map(len, sides)) == 0:
+        return False
+    return bool(sides[0].max() < sides[1].min() or sides[1].max() < sides[0].min())
+
+
+def _coded(covariate: Column) -> Column | None:
+    """The covariate as a factor, if it is one or has only a few values."""
+    if covariate.levels is not None:
+        return covariate
+    if len(np.unique(covariate.values[:1_000])) > _MOST_CODES:
+        return None
+    factor = covariate.as_factor()
+    return factor if len(factor.levels or ()) <= _MOST_CODES else None
+
+
+def _cross_counts(factor: Column, arm: np.ndarray) -> np.ndarray:
+    """Levels by arms, after a first row for missing values."""
+    arms, slots = arm.max() + 1, len(factor.levels or ()) + 1
+    return np.bincount((factor.codes + 1) * arms + arm, minlength=slots * arms).reshape(slots, arms)

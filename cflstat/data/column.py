@@ -1,0 +1,64 @@
+"""One variable, as numbers or as a factor."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+
+def label(value: object) -> str:
+    """A level's name, the same whether the table stored 3 or 3.0."""
+    if isinstance(value, float | np.floating) and float(value).is_integer():
+        return str(int(value))
+    return str(value)
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """Float values with NaN for missing. A factor's values are positions in `levels`."""
+
+    name: str
+    values: np.ndarray
+    levels: tuple[str, ...] | None = None
+    ordered: bool = False
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    @property
+    def missing(self) -> np.ndarray:
+        return np.isnan(self.values)
+
+    @property
+    def codes(self) -> np.ndarray:
+        """A factor's values as integers, -1 where missing."""
+        return np.nan_to_num(self.values, nan=-1).astype(np.intp)
+
+    def take(self, rows: np.ndarray | slice) -> "Column":
+        return replace(self, values=self.values[rows])
+
+    def as_factor(self) -> "Column":
+        """A factor with no unused level."""
+        codes, seen = pd.factorize(self.values, sort=True)
+        names = [label(v) if self.levels is None else self.levels[int(v)] for v in seen]
+        return Column(self.name, np.where(codes < 0, np.nan, codes), tuple(names), self.ordered)
+
+    def trimmed(self) -> "Column":
+        return self if self.levels is None else self.as_factor()
+
+    def with_levels(self, levels: tuple[str, ...]) -> "Column":
+        """Recode a factor by level name. Levels that are left out become missing."""
+        position = {level: at for at, level in enumerate(levels)}
+        recoded = np.array([position.get(old, np.nan) for old in self.levels or ()] + [np.nan])
+        return Column(self.name, recoded[self.codes], levels, self.ordered)
+
+    def indicators(self, drop_first: bool = False) -> list["Column"]:
+        """A 0/1 column for each level of a factor; a numeric column stands for itself."""
+        if self.levels is None:
+            return [self]
+        missing = self.missing
+        return [
+            Column(f"{self.name}={level}", np.where(missing, np.nan, self.values == at))
+            for at, level in enumerate(self.levels)
+            if at or not drop_first
+        ]

@@ -1,0 +1,128 @@
+"""Reading columns out of the user's table, which is never changed."""
+
+from copy import copy
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+import pandas as pd
+from pandas.api import types
+
+from cflstat.data.column import Column, label
+from cflstat.errors import CflstatError, listing, suggestion
+
+_NUMBER_KINDS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
+# Text with more distinct numbers than this is a damaged numeric column, not coded answers.
+_MOST_NUMERIC_LEVELS = 12
+
+
+class Table:
+    """A pandas, polars or Arrow table, whose columns are read by name on demand."""
+
+    def __init__(self, data: Any) -> None:
+        if isinstance(data, pd.DataFrame):
+            self._frame = data.copy(deep=False)
+            self.index = data.index
+        else:
+            self._frame = nw.from_native(data, eager_only=True, pass_through=True)
+            if not isinstance(self._frame, nw.DataFrame):
+                raise CflstatError(
+                    f"The data must be a pandas, polars or Arrow table, not {type(data).__name__}."
+                    " Convert it, for example with pandas.DataFrame(data)."
+                )
+            self.index = pd.RangeIndex(len(self._frame))
+        self.names = [str(name) for name in self._frame.columns]
+        self._keys = dict(zip(self.names, self._frame.columns, strict=True))
+        self._fixed: dict[str, object] = {}
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    def require(self, name: object) -> None:
+        if not isinstance(name, str):
+            raise CflstatError(f"Give a column's name as text, not a {type(name).__name__}.")
+        if name not in self._keys:
+            hint = suggestion(name, self.names) or f" Use one of {listing(self.names, 15)}."
+            raise CflstatError(f"The data has no column {name!r}.{hint}")
+        if len(self._keys) < len(self.names) and self.names.count(name) > 1:
+            raise CflstatError(f"Several columns are named {name!r}. Rename all but one.")
+
+    def series(self, name: str) -> pd.Series:
+        self.require(name)
+        if name in self._fixed:
+            return pd.Series([self._fixed[name]] * len(self))
+        found = self._frame[self._keys[name]]
+        if isinstance(found, pd.Series):
+            return found
+        if found.dtype == nw.Enum:
+            return pd.Series(pd.Categorical(found.to_list(), list(found.dtype.categories)))
+        return pd.Series(found.to_numpy())
+
+    def with_constant(self, name: str, value: object) -> "Table":
+        """The table as if every row had this value in one column."""
+        changed = copy(self)
+        changed._fixed = {name: value}
+        return changed
+
+    def column(self, name: str) -> Column:
+        """A variable of the model. Text is checked for the usual damage."""
+        series = self.series(name)
+        column = from_series(name, series)
+        if column.levels is not None and not isinstance(series.dtype, pd.CategoricalDtype):
+            _check_text(column)
+        return column
+
+    def factor(self, name: str) -> Column:
+        """A column of labels, such as ids, taken as they are."""
+        series = self.series(name)
+        if types.is_integer_dtype(series.dtype) or types.is_bool_dtype(series.dtype):
+            return _factor(name, series)  # long ids would collide as floats
+        return from_series(name, series).as_factor()
+
+
+def from_series(name: str, series: pd.Series) -> Column:
+    """Numbers of every width become float64, logicals 0 and 1, dates days, the rest factors."""
+    if isinstance(series.dtype, pd.CategoricalDtype):
+        return _factor(name, series)
+    kind = types.infer_dtype(series, skipna=True)
+    if kind in _NUMBER_KINDS:
+        return Column(name, series.to_numpy(dtype=float, na_value=np.nan, copy=True))
+    if kind in {"datetime64", "datetime", "date"}:
+        series = pd.to_datetime(series, utc=True) - pd.Timestamp(0, tz="UTC")
+        kind = "timedelta"
+    if kind in {"timedelta64", "timedelta"}:
+        days = pd.to_timedelta(series) / pd.Timedelta(days=1)
+        return Column(name, days.to_numpy(dtype=float, na_value=np.nan))
+    if kind == "complex" or (kind != "string" and not series.map(types.is_scalar).all()):
+        raise CflstatError(
+            f"Column {name!r} holds lists or other objects. Give each cell one number or label."
+        )
+    return _factor(name, series if kind == "string" else series.map(label, na_action="ignore"))
+
+
+def _factor(name: str, series: pd.Series) -> Column:
+    codes, values = pd.factorize(series, sort=True)
+    levels = tuple(label(value) for value in values)
+    ordered = bool(getattr(series.dtype, "ordered", False))
+    column = Column(name, np.where(codes < 0, np.nan, codes), levels, ordered)
+    # Stata and spreadsheets store missing text as an empty string.
+    return column.with_levels(tuple(dict.fromkeys(level for level in levels if level.strip())))
+
+
+def _check_text(column: Column) -> None:
+    levels = pd.Series(column.levels, dtype=object)
+    numeric = pd.to_numeric(levels.str.replace(r"[,$%\s]", "", regex=True), errors="coerce").notna()
+    if numeric.sum() > _MOST_NUMERIC_LEVELS and numeric.mean() > 0.7:
+        odd = levels[pd.to_numeric(levels, errors="coerce").isna()]
+        example = odd.iloc[0] if len(odd) else levels.iloc[0]
+        raise CflstatError(
+            f"Column {column.name!r} holds numbers stored as text, such as {example!r}. Convert it"
+            f" to numbers, or write factor({column.name}) if they are codes."
+        )
+    folded = levels.str.strip().str.casefold()
+    if folded.duplicated().any():
+        twins = levels[folded == folded[folded.duplicated()].iloc[0]]
+        raise CflstatError(
+            f"Column {column.name!r} has levels that differ only in case or padding:"
+            f" {listing(twins)}. Spell them alike, or make the column categorical if they differ."
+        )

@@ -1,0 +1,71 @@
+"""Who is in each macrostate: means, and rules in words."""
+
+from collections.abc import Collection
+
+import numpy as np
+import pandas as pd
+
+from cflstat.data.column import Column
+from cflstat.data.sample import RowAccount, Sample
+from cflstat.infer.diagnostics import numeric_parts, weighted_means
+from cflstat.infer.groups import dummies
+from cflstat.learn.model import Information
+from cflstat.learn.rules import find_rules
+from cflstat.records import Description
+from cflstat.results import Rules
+
+
+def describe(
+    sample: Sample,
+    labels: np.ndarray,
+    account: RowAccount,
+    information: Information | None,
+    notes: tuple[str, ...],
+) -> Description:
+    k, measures = int(labels.max()) + 1, sample.measures()
+    members = np.column_stack([dummies(labels, k), np.ones(len(labels))])
+    mass = members * sample.weights[:, None]
+    columns = [*measures, *numeric_parts(sample.covariates)]
+    means = {column.name: weighted_means(column, mass) for column in columns}
+    sizes = {"n": members.sum(axis=0).astype(int), "share": mass.sum(axis=0) / sample.weights.sum()}
+    sizes = {unused_name(name, means): values for name, values in sizes.items()}
+    spreads = {column.name: _spread(column) for column in columns}
+    incomplete = np.any([column.missing for column in sample.covariates], axis=0).sum()
+    if incomplete:
+        notes = (*notes, f"{incomplete:,} rows lack a covariate; they are kept, marked as missing.")
+    return Description(
+        k=k,
+        account=account,
+        clusters=None if sample.clusters is None else int(sample.clusters.max()) + 1,
+        outcomes=tuple(measure.name for measure in measures),
+        profile=pd.DataFrame({**sizes, **means}),
+        spread=np.array(list(spreads.values())),
+        rules=summarise_rules(sample, labels, 3 if k <= 4 else 4),
+        information=information,
+        notes=notes,
+    )
+
+
+def summarise_rules(sample: Sample, labels: np.ndarray, depth: int) -> Rules:
+    weights, rows = sample.weights / sample.weights.sum(), []
+    for state, wording, meets in find_rules(sample.covariates, labels, sample.weights, depth):
+        if share := weights[meets].sum():
+            accuracy = weights[meets & (labels == state)].sum() / share
+            rows.append((state + 1, wording, int(meets.sum()), share, accuracy))
+    table = pd.DataFrame(rows, columns=["macrostate", "rule", "n", "share", "accuracy"])
+    agreement = float(table["share"] @ table["accuracy"])
+    note = f"These rules put {agreement:.0%} of rows in their own macrostate."
+    if unnamed := sorted(set(range(1, labels.max() + 2)) - set(table["macrostate"])):
+        note += f" No simple rule describes macrostate {', '.join(map(str, unnamed))}."
+    return Rules("Macrostates in words", table, (note,), agreement=agreement)
+
+
+def unused_name(name: str, taken: Collection[str]) -> str:
+    """Our own columns give way to the user's."""
+    while name in taken:
+        name += "_"
+    return name
+
+
+def _spread(column: Column) -> float:
+    return 0.0 if column.missing.all() else float(np.nanstd(column.values))

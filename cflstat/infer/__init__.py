@@ -1,0 +1,1 @@
+"""From scores and held-out labels to estimates, intervals and tests."""

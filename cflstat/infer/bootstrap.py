@@ -1,0 +1,94 @@
+"""Resampling scores for pointwise and simultaneous intervals. Nothing is relearned."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+import pandas as pd
+
+from cflstat.errors import CflstatError
+from cflstat.infer.covariance import (
+    Joint,
+    Linearised,
+    average,
+    estimate_table,
+    from_draws,
+    multiplier_draws,
+    shown_covariance,
+)
+from cflstat.results import Bootstrap
+from cflstat.splits import ORDERS
+
+METHODS = ("multiplier", "rows", "clusters")
+_MOST_REPLICATE_CELLS = 50_000_000
+_CHUNK_CELLS = 4_000_000
+
+
+def bootstrap(
+    orders: Callable[[], Iterator[Linearised]],
+    joint: Joint | None,
+    labels: pd.DataFrame,
+    title: str,
+    method: str,
+    draws: int,
+    level: float,
+    rng: np.random.Generator,
+) -> Bootstrap:
+    """Symmetric bootstrap-t intervals. `joint` is the orders' average, if already known."""
+    if draws * len(labels) > _MOST_REPLICATE_CELLS:
+        raise CflstatError(
+            f"{draws:,} draws of {len(labels):,} estimates pass the limit of"
+            f" {_MOST_REPLICATE_CELLS:,} numbers. Ask for fewer draws."
+        )
+    joint = joint or average(orders())
+    table, usable = estimate_table(joint, labels, level), joint.usable
+    if method == "multiplier":
+        statistics = multiplier_draws(joint, draws, rng)
+        errors = statistics * joint.std_error
+    else:
+        counts = [len(part) for part in np.array_split(range(draws), ORDERS)]
+        parts = [_resample(one, count, rng) for one, count in zip(orders(), counts, strict=True)]
+        errors, statistics = (np.vstack(side) for side in zip(*parts, strict=True))
+    worked = np.isfinite(statistics[:, usable]).all(axis=1)
+    if worked.sum() < draws / 2:
+        raise CflstatError("Most resamples left a macrostate empty. Use method='multiplier'.")
+    sizes = np.where(usable, np.abs(statistics[worked]), 0)
+
+    observed = table["statistic"].to_numpy()
+    pointwise, p_value = from_draws(observed, sizes, level)
+    overall, p_overall = from_draws(observed, sizes.max(axis=1, keepdims=True), level)
+    table = table.drop(columns="df").assign(
+        p_value=p_value,
+        conf_low=joint.estimate - pointwise * joint.std_error,
+        conf_high=joint.estimate + pointwise * joint.std_error,
+        simultaneous_low=joint.estimate - overall * joint.std_error,
+        simultaneous_high=joint.estimate + overall * joint.std_error,
+        p_simultaneous=p_overall,
+    )
+    failed = int(draws - worked.sum())
+    note = f"{draws:,} {method} draws, of which {failed:,} failed. The simultaneous intervals hold for all rows at once."
+    return Bootstrap(
+        title,
+        table,
+        (note,),
+        level=level,
+        _covariance=shown_covariance(joint),
+        replicates=np.where(usable, joint.estimate + errors[worked], np.nan),
+        failed=failed,
+    )
+
+
+def _resample(
+    estimates: Linearised, draws: int, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Errors and t statistics, draws by estimates, from drawing units with replacement."""
+    units, width = estimates.influence.shape
+    centred = estimates.influence - estimates.influence.mean(axis=0)
+    moments = np.hstack([centred, centred**2, estimates.influence != 0])
+    sums = np.empty((draws, 3 * width))
+    for batch in np.array_split(np.arange(draws), draws * units // _CHUNK_CELLS + 1):
+        picks = (rng.integers(units, size=units) for _ in batch)
+        counts = np.array([np.bincount(own, minlength=units) for own in picks], dtype=float)
+        sums[batch] = counts.reshape(-1, units) @ moments
+    errors, squares, present = np.split(sums, 3, axis=1)
+    variance = squares - errors**2 / units
+    return errors, errors / np.sqrt(np.where((present > 0) & (variance > 0), variance, np.nan))

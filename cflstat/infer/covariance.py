@@ -1,0 +1,218 @@
+"""The one layer that turns scores into covariances, intervals and p-values."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from cflstat.errors import fraction, one_of
+from cflstat.results import Estimates, HypothesisTest
+from cflstat.runtime import stream
+
+ADJUSTMENTS = ("none", "holm", "max-t")
+_MAX_T_DRAWS = 20_000
+_Self = TypeVar("_Self", bound="_Vector")
+
+
+@dataclass(frozen=True, eq=False)
+class _Vector:
+    """`withheld` gives, for each estimate, the reason that it gets no interval, or ""."""
+
+    estimate: np.ndarray
+    df: np.ndarray
+    withheld: tuple[str, ...]
+
+    def withholding(self: _Self, reasons: Sequence[str], estimates_too: bool = False) -> _Self:
+        """A reason given here replaces an earlier one."""
+        hidden = np.array([bool(reason) and estimates_too for reason in reasons])
+        withheld = tuple(str(new or old) for old, new in zip(self.withheld, reasons, strict=True))
+        return replace(self, estimate=np.where(hidden, np.nan, self.estimate), withheld=withheld)
+
+    def _combined(self, matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray, tuple[str, ...]]:
+        """A combination is as doubtful as the most doubtful of its parts."""
+        used = matrix != 0
+        undefined = (used & np.isnan(self.estimate)).any(axis=1)
+        estimate = np.where(undefined, np.nan, matrix @ np.nan_to_num(self.estimate))
+        reasons = np.array(self.withheld, dtype=object)
+        withheld = tuple(next(filter(None, reasons[row]), "") for row in used)
+        return estimate, np.where(used, self.df, np.inf).min(axis=1), withheld
+
+
+@dataclass(frozen=True, eq=False)
+class Linearised(_Vector):
+    """Estimates whose errors are the column sums of `influence`, which has a row for each unit."""
+
+    influence: np.ndarray
+
+    def joint(self) -> "Joint":
+        return Joint(self.estimate, self.df, self.withheld, self.influence.T @ self.influence)
+
+    def combine(self, matrix: np.ndarray) -> "Linearised":
+        return Linearised(*self._combined(matrix), self.influence @ matrix.T)
+
+
+@dataclass(frozen=True, eq=False)
+class Joint(_Vector):
+    """Estimates with their covariance."""
+
+    covariance: np.ndarray
+
+    @property
+    def usable(self) -> np.ndarray:
+        return np.array([not reason for reason in self.withheld], dtype=bool)
+
+    @property
+    def std_error(self) -> np.ndarray:
+        return np.where(self.usable, np.sqrt(np.abs(np.diag(self.covariance))), np.nan)
+
+    def combine(self, matrix: np.ndarray) -> "Joint":
+        return Joint(*self._combined(matrix), matrix @ self.covariance @ matrix.T)
+
+    def take(self, which: Sequence[int] | np.ndarray) -> "Joint":
+        return self.combine(np.eye(len(self.estimate))[which])
+
+
+def side_by_side(parts: Sequence[Linearised]) -> Linearised:
+    return Linearised(
+        np.concatenate([part.estimate for part in parts]),
+        np.concatenate([part.df for part in parts]),
+        tuple(reason for part in parts for reason in part.withheld),
+        np.hstack([part.influence for part in parts]),
+    )
+
+
+def average(orders: Iterable[Linearised | Joint]) -> Joint:
+    """The mean over orders. However they correlate, its covariance is at most their mean."""
+    joints = [one.joint() if isinstance(one, Linearised) else one for one in orders]
+    reasons = zip(*(joint.withheld for joint in joints), strict=True)
+    return Joint(
+        np.mean([joint.estimate for joint in joints], axis=0),
+        np.mean([joint.df for joint in joints], axis=0),
+        tuple(next(filter(None, own), "") for own in reasons),
+        np.mean([joint.covariance for joint in joints], axis=0),
+    )
+
+
+def critical_value(df: np.ndarray, level: float) -> np.ndarray:
+    return special.stdtrit(df, (1 + level) / 2)
+
+
+def two_sided_p(statistic: np.ndarray, df: np.ndarray) -> np.ndarray:
+    return 2 * special.stdtr(df, -np.abs(statistic))
+
+
+def multiplier_draws(joint: Joint, draws: int, rng: np.random.Generator) -> np.ndarray:
+    """Draws by estimates: t statistics under the Gaussian multiplier bootstrap.
+
+    Influences times normal multipliers sum to a normal vector with the estimates' covariance,
+    so that is drawn directly and no row is touched. Each margin then gets its t tails.
+    """
+    scale = np.nan_to_num(1 / joint.std_error)
+    sizes, axes = np.linalg.eigh(joint.covariance * np.outer(scale, scale))
+    root = (axes * np.sqrt(np.maximum(sizes, 0))) @ axes.T
+    normal = rng.standard_normal((draws, len(scale))) @ root
+    grid = np.linspace(-6, 6, 241)
+    tails = (special.stdtrit(df, special.ndtr(grid)) for df in joint.df)
+    return np.column_stack([np.interp(z, grid, t) for z, t in zip(normal.T, tails, strict=True)])
+
+
+def from_draws(statistic: np.ndarray, draws: np.ndarray, level: float) -> tuple[np.ndarray, ...]:
+    """Critical values and p-values from absolute t draws, one column each or one for all."""
+    ordered = np.sort(draws, axis=0)
+    critical = ordered[min(int(np.ceil(level * (len(draws) + 1))), len(draws)) - 1]
+    columns = np.broadcast_to(ordered, (len(draws), len(statistic))).T
+    below = [np.searchsorted(own, abs(t)) for own, t in zip(columns, statistic, strict=True)]
+    p_value = 1 - np.array(below) / (len(draws) + 1)
+    return critical, np.where(np.isnan(statistic), np.nan, p_value)
+
+
+def estimate_table(
+    joint: Joint, labels: pd.DataFrame, level: float, adjust: str = "none"
+) -> pd.DataFrame:
+    """With an adjustment, p-values and intervals hold for the whole table at once."""
+    level = fraction("level", level)
+    error, df = joint.std_error, joint.df
+    statistic = joint.estimate / error
+    p_value = raw = two_sided_p(statistic, df)
+    critical, tests = critical_value(df, level), int(joint.usable.sum())
+    if one_of("adjust", adjust, ADJUSTMENTS) != "none" and tests > 1:
+        # Holm's steps have no intervals of their own; Bonferroni's agree with its first step.
+        p_value, critical = _holm(raw, tests), critical_value(df, 1 - (1 - level) / tests)
+    if adjust == "max-t" and tests > 1:
+        draws = multiplier_draws(joint, _MAX_T_DRAWS, stream(0, "max-t"))
+        largest = np.abs(draws[:, joint.usable]).max(axis=1, keepdims=True)
+        critical, simulated = from_draws(statistic, largest, level)
+        p_value = np.clip(simulated, raw, np.minimum(tests * raw, 1))
+    table = labels.reset_index(drop=True).assign(
+        estimate=joint.estimate,
+        std_error=error,
+        statistic=statistic,
+        p_value=p_value,
+        conf_low=joint.estimate - critical * error,
+        conf_high=joint.estimate + critical * error,
+        df=np.where(joint.usable, df, np.nan),
+        withheld=list(joint.withheld),
+    )
+    return table if adjust == "none" else table.assign(p_unadjusted=raw)
+
+
+def summarise(
+    joint: Joint,
+    labels: pd.DataFrame,
+    title: str,
+    level: float,
+    notes: Sequence[str] = (),
+    adjust: str = "none",
+) -> Estimates:
+    table = estimate_table(joint, labels, level, adjust)
+    if adjust != "none":
+        method = "Holm's method, with Bonferroni intervals" if adjust == "holm" else "max-t"
+        notes = [*notes, f"P-values and intervals hold for all rows at once ({method})."]
+    return Estimates(title, table, tuple(notes), level=level, _covariance=shown_covariance(joint))
+
+
+def exponentiated(logs: Estimates, less: float) -> Estimates:
+    """Ratios from their logarithms, less a constant. The tests stay those of the logarithm."""
+    table = logs.tidy()
+    ratio = np.exp(table["estimate"].to_numpy())
+    ends = ["estimate", "conf_low", "conf_high"]
+    table[ends] = np.exp(table[ends]) - less
+    table["std_error"] *= ratio
+    return replace(logs, _table=table, _covariance=logs._covariance * np.outer(ratio, ratio))
+
+
+def shown_covariance(joint: Joint) -> np.ndarray:
+    return np.where(np.outer(joint.usable, joint.usable), joint.covariance, np.nan)
+
+
+def wald(joint: Joint, null: str, hotelling: bool = False) -> HypothesisTest:
+    """The F test that all estimates are zero, on the fewest degrees of freedom among them.
+
+    `hotelling` allows for a covariance that is unbiased but rests on few clusters.
+    """
+    error, df = joint.std_error, float(joint.df.min())
+    sizes, axes = np.linalg.eigh(joint.covariance / np.outer(error, error))
+    real = sizes > 1e-8 * sizes[-1]  # the shares of an outcome's levels sum to one
+    rank = int(real.sum())
+    if rank >= df + 1:
+        return withheld_test(null, f"{rank} comparisons are too many for so few independent units")
+    statistic = float(((axes.T @ (joint.estimate / error))[real] ** 2 / sizes[real]).sum() / rank)
+    if hotelling:
+        statistic, df = statistic * (df - rank + 1) / df, df - rank + 1
+    return HypothesisTest(
+        null, "F", statistic, float(special.fdtrc(rank, df, statistic)), (rank, df)
+    )
+
+
+def withheld_test(null: str, reason: str) -> HypothesisTest:
+    return HypothesisTest(null, "none", np.nan, np.nan, withheld=reason)
+
+
+def _holm(p_value: np.ndarray, tests: int) -> np.ndarray:
+    order = np.argsort(p_value)[:tests]
+    adjusted = np.full(len(p_value), np.nan)
+    adjusted[order] = np.maximum.accumulate(p_value[order] * np.arange(tests, 0, -1))
+    return np.minimum(adjusted, 1)

@@ -1,0 +1,157 @@
+"""Does the effect vary with the covariates at all?
+
+Every term of a basis that was fixed before seeing outcomes gets a z statistic against the
+scores. Their Bayes factors are averaged, and the average is compared with its distribution
+when the signs of independent units are flipped. Nothing is learned, so nothing is held out.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import logsumexp
+
+from cflstat.data.sample import Sample
+from cflstat.infer.covariance import withheld_test
+from cflstat.infer.scores import Partialled
+from cflstat.learn.basis import Basis, inputs_of, shape_values
+from cflstat.learn.features import Features
+from cflstat.results import HypothesisTest
+
+# Units are pooled at random into this many bundles, so that a draw's cost is not the rows'.
+_BUNDLES = 400
+_CHUNK = 8_192
+_DRAWS_AT_ONCE = 500
+_MOST_DRAWS = 10_000
+_MOST_DRAWN_CELLS = 60_000_000
+_ENOUGH_EXCEEDANCES = 250
+# Prior variances of a z statistic's mean: one term alone, and all slopes together.
+_ONE_TERM = 12.0
+_ALL_SLOPES = 2.0
+_ALL_SLOPES_WEIGHT = 0.15
+_OVERALL_WEIGHT = 0.4
+
+
+@dataclass(frozen=True, eq=False)
+class _Evidence:
+    """`bundles` is bundles by terms, scaled so that each column's sum under sign flips is a z."""
+
+    z: np.ndarray
+    bundles: np.ndarray
+    log_prior: np.ndarray
+    slopes: np.ndarray
+    slope_form: np.ndarray
+    slope_offset: float
+
+    def log_bayes_factor(self, z: np.ndarray) -> np.ndarray:
+        lines = z[:, self.slopes].astype(float)
+        together = 0.5 * ((lines @ self.slope_form) * lines).sum(axis=1) + self.slope_offset
+        single = z * z
+        single *= _ONE_TERM / (2 + 2 * _ONE_TERM)
+        single += self.log_prior
+        largest = single.max(axis=1, keepdims=True)
+        single -= largest
+        total = np.exp(np.maximum(single, -40, out=single), out=single).sum(axis=1)
+        return np.logaddexp(largest[:, 0] + np.log(total), together)
+
+
+def heterogeneity_test(
+    null: str,
+    constant: Sequence[Partialled],
+    absent: Sequence[Partialled],
+    sample: Sample,
+    features: Features,
+    basis: Basis,
+    rng: np.random.Generator,
+) -> HypothesisTest:
+    """Under the null, the effects in `constant` do not vary, and those in `absent` are zero."""
+    units = int(sample.units.max()) + 1
+    bundle = (rng.permutation(units) % _BUNDLES)[sample.units]
+    parts = [(one, False) for one in constant] + [(one, True) for one in absent]
+    found = [_evidence(one, zero, sample, features, basis, bundle) for one, zero in parts]
+    evidence = [one for one in found if one is not None]
+    if not evidence:
+        return withheld_test(null, "neither the covariates nor the scores vary enough to test it")
+
+    def statistic(zs: Sequence[np.ndarray]) -> np.ndarray:
+        each = [one.log_bayes_factor(z) for one, z in zip(evidence, zs, strict=True)]
+        return logsumexp(each, axis=0) - np.log(len(each))
+
+    observed = float(statistic([one.z[None] for one in evidence])[0])
+    affordable = _MOST_DRAWN_CELLS // sum(len(one.z) for one in evidence)
+    exceedances = draws = 0
+    while exceedances < _ENOUGH_EXCEEDANCES and draws < np.clip(affordable, 2_000, _MOST_DRAWS):
+        signs = rng.choice(np.float32([-1, 1]), (_DRAWS_AT_ONCE, min(units, _BUNDLES)))
+        exceedances += int((statistic([signs @ e.bundles for e in evidence]) >= observed).sum())
+        draws += _DRAWS_AT_ONCE
+        if not exceedances and observed > np.log(_MOST_DRAWS):
+            break
+    p_value = (exceedances + 1) / (draws + 1)
+    if not exceedances:  # a Bayes factor has mean 1 under the null, so its inverse bounds p
+        p_value = min(p_value, float(np.exp(-np.clip(observed, 0, 700))))
+    return HypothesisTest(null, "log Bayes factor", observed, p_value)
+
+
+def _evidence(
+    scores: Partialled,
+    zero: bool,
+    sample: Sample,
+    features: Features,
+    basis: Basis,
+    bundle: np.ndarray,
+) -> _Evidence | None:
+    weights, noise = sample.weights, scores.noise(sample.weights)
+    if np.abs(noise.residual).max() <= 1e-9 * np.abs(scores.outcome).max():
+        return None
+    residual = scores.outcome if zero else noise.residual
+    residual = weights * residual / np.sqrt(np.mean((weights * residual) ** 2))
+    push, information = noise.lever * residual, weights * scores.assignment * scores.treatment
+    own, pooled = push**2, noise.second * residual**2
+
+    rows = np.argsort(bundle, kind="stable")
+    by_bundle = np.zeros((bundle.max() + 1, len(basis.prior) + 1))
+    linear, squared = np.zeros((3, len(basis.prior))), np.zeros((2, len(basis.prior)))
+    for chunk, shapes in _shapes(features, basis, rows):
+        linear += [basis.sums(shapes, values[chunk]) for values in (information, own, pooled)]
+        squares = shapes * shapes
+        squared += [basis.sums(squares, values[chunk]) for values in (own, pooled)]
+        ids, starts = np.unique(bundle[chunk], return_index=True)
+        for at, start, stop in zip(ids, starts, [*starts[1:], len(chunk)], strict=True):
+            by_bundle[at, :-1] += basis.sums(shapes[:, start:stop], push[chunk[start:stop]])
+
+    # Centring each term on the information allows for the common effect being estimated.
+    centre = linear[0] / information.sum()
+    totals = np.array([[own.sum()], [pooled.sum()]])
+    variances = np.hstack([squared - 2 * centre * linear[1:] + centre**2 * totals, totals])
+    by_bundle[:, -1] = np.bincount(bundle, push)
+    by_bundle[:, :-1] -= by_bundle[:, -1:] * centre
+    bundled = np.einsum("bt,bt->t", by_bundle, by_bundle)
+
+    prior = np.r_[basis.prior, _OVERALL_WEIGHT if zero else 0]
+    live = (prior > 0) & (np.minimum(variances[0], bundled) > 1e-4 * np.r_[squared[0], 0] + 1e-9)
+    if not live.any():
+        return None
+    variances, bundled, by_bundle = variances[:, live], bundled[live], by_bundle[:, live]
+    # As for intervals, a small arm's variance is not believed below the one pooled over arms.
+    variance = variances.max(axis=0) * (1 if sample.clusters is None else bundled / variances[0])
+    scaled = (by_bundle / np.sqrt(bundled)).astype(np.float32)
+
+    slopes = np.flatnonzero(np.isin(np.flatnonzero(live), basis.slopes[:_BUNDLES]))
+    lines = scaled[:, slopes].astype(float)
+    widened = np.eye(len(slopes)) + _ALL_SLOPES * lines.T @ lines
+    prior = prior[live] / prior[live].sum() * (1 - _ALL_SLOPES_WEIGHT) / np.sqrt(1 + _ONE_TERM)
+    return _Evidence(
+        z=by_bundle.sum(axis=0) / np.sqrt(variance),
+        bundles=scaled,
+        log_prior=np.log(prior).astype(np.float32),
+        slopes=slopes,
+        slope_form=_ALL_SLOPES * np.linalg.inv(widened),
+        slope_offset=np.log(_ALL_SLOPES_WEIGHT) - 0.5 * np.linalg.slogdet(widened)[1],
+    )
+
+
+def _shapes(
+    features: Features, basis: Basis, rows: np.ndarray
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    for chunk in np.array_split(rows, len(rows) // basis.affordable_rows(_CHUNK) + 1):
+        yield chunk, shape_values(basis.shapes, inputs_of(features.take(chunk)))

@@ -1,0 +1,73 @@
+"""Effects with absorbed unit and time effects."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from cflstat.data.sample import Sample
+from cflstat.errors import CflstatError
+from cflstat.infer.covariance import Linearised, side_by_side
+from cflstat.infer.groups import dummies, regress_in_groups
+from cflstat.infer.regression import absorb, choose_vcov, control_matrix
+from cflstat.infer.scores import PanelScores, Partialled
+
+
+def panel_scores(sample: Sample, outcomes: np.ndarray) -> PanelScores:
+    """Residuals after the fixed effects, the covariates (linearly) and the other arms."""
+    arms, root = len(sample.arms) - 1, np.sqrt(sample.weights)[:, None]
+    taken, assigned = (dummies(arm - 1, arms) for arm in (sample.arm, sample.assigned))
+    stacked = np.hstack(
+        [outcomes.T, taken, assigned, control_matrix(sample.covariates, len(sample))]
+    )
+    sizes = np.sqrt(np.mean(stacked**2, axis=0)) + 1e-300
+    within = absorb(stacked / sizes, sample.absorb, sample.weights)
+    within[:, np.abs(within).max(axis=0) < 1e-7] = 0
+    first_arm = len(outcomes)
+    residuals = {}
+    for arm in range(arms):
+        wanted = np.r_[:first_arm, first_arm + arm, first_arm + arms + arm]
+        others = np.delete(within, np.r_[: first_arm + arms, wanted[-1]], axis=1)
+        fitted = others @ np.linalg.lstsq(others * root, within[:, wanted] * root, rcond=1e-9)[0]
+        left = (within[:, wanted] - fitted) * sizes[wanted]
+        if np.abs(left[:, -2:]).max(axis=0).min() < 1e-6:
+            raise CflstatError(
+                "The treatment does not vary within the absorbed effects, given the covariates."
+                " Absorb fewer columns, or use cluster= alone."
+            )
+        for measure in range(len(outcomes)):
+            residuals[measure, arm] = Partialled(left[:, -1], left[:, -2], left[:, measure])
+    return PanelScores(outcomes, tuple(residuals[key] for key in sorted(residuals)))
+
+
+def panel_effects(sample: Sample, outcomes: np.ndarray, labels: np.ndarray, k: int) -> Linearised:
+    """One regression in which each group, and the unlabelled rows, have their own effect.
+
+    Averaging scores within groups would not do: the time effects carry one group's effect
+    into every other's.
+    """
+    members = dummies(np.where(labels < 0, k, labels), k + 1)
+    controls = np.hstack([control_matrix(sample.covariates, len(sample)), members])
+    wanted = np.kron(np.eye(len(sample.arms) - 1), np.eye(k, k + 1))
+    vcov = choose_vcov(None, sample)
+    fits = (regress_in_groups(sample, y, members, controls, vcov) for y in outcomes)
+    return side_by_side([fit.linearised(wanted) for fit in fits])
+
+
+def panel_cautions(sample: Sample) -> Iterator[str]:
+    """What staggered adoption does to the estimates, if it is present."""
+    if len(sample.absorb) < 2:
+        return
+    unit, time = (factor.codes for factor in sample.absorb[:2])
+    treated = sample.assigned > 0
+    starts = np.full(unit.max() + 1, time.max() + 1)
+    np.minimum.at(starts, unit[treated], time[treated])
+    if len(dates := np.unique(starts[starts <= time.max()])) > 1:
+        within = absorb(treated[:, None].astype(float), sample.absorb, sample.weights)[treated]
+        yield (
+            f"Adoption is staggered over {len(dates)} start dates, so units already treated serve"
+            f" as controls for later ones, and {np.mean(within < -1e-9):.0%} of treated rows get"
+            " negative weight. If effects change with time since adoption, these estimates can be"
+            " biased, even in sign, and macrostates that adopt at different dates can differ for"
+            " that reason alone. Restrict the data to one adoption date and the never treated to"
+            " avoid this."
+        )

@@ -1,0 +1,47 @@
+"""The best linear summary of how the effect varies with named covariates."""
+
+import numpy as np
+
+from cflstat.errors import CflstatError
+from cflstat.infer.covariance import Joint, side_by_side
+from cflstat.infer.effects import Trial
+from cflstat.infer.groups import GroupRegression, regress_in_groups
+from cflstat.infer.regression import choose_vcov, control_matrix, regress
+from cflstat.infer.scores import Scores
+
+
+def project(trial: Trial, design: np.ndarray) -> Joint:
+    """Coefficients on `design` (rows by terms, NaN where missing), for each score column."""
+    rows = np.flatnonzero(~np.isnan(design).any(axis=1))
+    if len(rows) < 5 * design.shape[1]:
+        raise CflstatError(
+            f"Only {len(rows):,} rows have all {design.shape[1] - 1} terms. Name fewer covariates."
+        )
+    sample, scores, design = trial.sample.take(rows), trial.scores, design[rows]
+    vcov, terms = choose_vcov(None, sample), design.shape[1]
+    if not isinstance(scores, Scores):
+        controls = np.hstack([control_matrix(sample.covariates, len(rows)), design])
+        wanted = np.eye(terms * (len(sample.arms) - 1))
+        fits = [regress_in_groups(sample, y[rows], design, controls, vcov) for y in scores.outcomes]
+    else:
+        wanted, fits = np.eye(terms), []
+        for column in scores.columns:
+            if scores.known:
+                moment = scores.moment(*column, "ATE", trial.sample.weights)
+                lever, treatment, outcome = (
+                    np.ones(len(moment.numerator)),
+                    moment.denominator,
+                    moment.numerator,
+                )
+            else:
+                one = scores.partialled(*column)
+                lever, treatment, outcome = one.assignment, one.treatment, one.outcome
+            levers = None if sample.instrument is None else design * lever[rows, None]
+            fit = regress(
+                sample, outcome[rows], design * treatment[rows, None], levers, design[:, :0], vcov
+            )
+            fits.append(GroupRegression(fit))
+    estimates = side_by_side([fit.linearised(wanted) for fit in fits])
+    overall = next(trial.pooled().orders())
+    reasons = [reason for reason in overall.withheld for _ in range(terms)]
+    return estimates.withholding(reasons).joint()

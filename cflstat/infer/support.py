@@ -1,0 +1,60 @@
+"""Reasons to withhold a group's effect."""
+
+import numpy as np
+
+from cflstat.data.sample import Sample
+from cflstat.infer.covariance import Joint
+
+FEWEST_ARM_ROWS = 5
+FEWEST_EVENTS = 5
+WEAKEST_FIRST_STAGE = 10
+
+
+def thin_cells(
+    sample: Sample, outcome: np.ndarray, arm: int, labels: np.ndarray, k: int
+) -> tuple[list[str], list[str]]:
+    """For each group, a reason to give no estimate, and one to give no interval, or ""."""
+    sides = [np.flatnonzero(sample.assigned == side) for side in (0, arm)]
+
+    def counts(rows: np.ndarray) -> np.ndarray:
+        """Orders by groups."""
+        return np.array([np.bincount(own[rows] + 1, minlength=k + 1)[1:] for own in labels])
+
+    def clusters(rows: np.ndarray) -> np.ndarray:
+        cells = (np.unique(sample.units[rows] * (k + 1) + own[rows] + 1) for own in labels)
+        return np.array([np.bincount(own % (k + 1), minlength=k + 1)[1:] for own in cells])
+
+    rows = np.array([counts(side) for side in sides])
+    units = rows if sample.clusters is None else np.array([clusters(side) for side in sides])
+    smaller = rows.mean(axis=1).min(axis=0)
+    empty = [
+        f"an arm has too few rows there ({size:.0f})" if size < FEWEST_ARM_ROWS
+        else "an arm is in fewer than two independent units there" if fewest < 2
+        else ""
+        for size, fewest in zip(smaller, units.min(axis=(0, 1)), strict=True)
+    ]  # fmt: skip
+
+    usual = outcome == np.median(outcome)
+    if usual.mean() < 0.5:
+        return empty, [""] * k
+    events = sum(counts(side[~usual[side]]).mean(axis=0) for side in sides)
+    expected = smaller * events / np.maximum(rows.mean(axis=1).sum(axis=0), 1)
+    rare = f"the outcome is rare there: the smaller arm expects under {FEWEST_EVENTS} events"
+    return empty, [rare * bool(count < FEWEST_EVENTS) for count in expected]
+
+
+def first_stage_f(first_stage: Joint) -> np.ndarray:
+    """Infinite where everyone complies."""
+    variance = np.diag(first_stage.covariance)
+    squared = np.nan_to_num(first_stage.estimate) ** 2
+    return np.where(squared > 1e20 * variance, np.inf, squared / np.maximum(variance, 1e-300))
+
+
+def weak_instrument(first_stage: Joint | None, k: int) -> list[str]:
+    if first_stage is None:
+        return [""] * k
+    return [
+        f"the instrument is weak there (first-stage F = {f:.1f}, under {WEAKEST_FIRST_STAGE})"
+        * bool(f < WEAKEST_FIRST_STAGE)
+        for f in first_stage_f(first_stage)
+    ]

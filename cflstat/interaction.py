@@ -1,0 +1,212 @@
+"""interaction_test(): treatment effects across groups that were fixed in advance."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cflstat import provenance
+from cflstat.data.column import Column
+from cflstat.data.formula import Formula, named_columns, parse_formula
+from cflstat.data.sample import Sample, build_sample, crossed, describe_study
+from cflstat.data.table import Table, from_series
+from cflstat.errors import CflstatError
+from cflstat.infer.comparisons import Layout
+from cflstat.infer.covariance import summarise, wald, withheld_test
+from cflstat.infer.groups import GroupRegression, dummies, regress_in_groups
+from cflstat.infer.panel import panel_cautions
+from cflstat.infer.regression import choose_vcov
+from cflstat.infer.sandwich import ROW_KINDS
+from cflstat.infer.support import weak_instrument
+from cflstat.limits import MAX_K
+from cflstat.results import InteractionTest
+from cflstat.runtime import one_thread
+
+
+def interaction_test(
+    formula: str,
+    data: Any,
+    *,
+    treatment: str,
+    groups: Any,
+    reference: object = None,
+    vcov: str | None = None,
+    cluster: str | None = None,
+    weights: str | None = None,
+    instrument: str | None = None,
+    absorb: str | Sequence[str] | None = None,
+    level: float = 0.95,
+) -> InteractionTest:
+    """Regress the outcome on treatment, groups, their interaction and controls.
+
+    Args:
+        formula: "outcome ~ controls"; write "outcome ~ 1" for none.
+        groups: A column, an expression such as "I(age > 25)", several of either to cross, or
+            one value for each row. They must not have been learned from these rows' outcomes.
+        vcov: "classical", "HC1", "HC3", "CR1", "CR2" or "jackknife". The default is HC3,
+            or CR2 with clusters.
+
+    The other arguments are those of `cfl`. Rows that lack any variable are dropped and counted.
+    """
+    table = Table(data)
+    if treatment is None:
+        raise CflstatError("interaction_test() needs treatment=, the name of the column of arms.")
+    study = describe_study(
+        table,
+        treatment=treatment,
+        reference=reference,
+        cluster=cluster,
+        weights=weights,
+        instrument=instrument,
+        absorb=absorb,
+    )
+    if cluster is None and vcov in ROW_KINDS:
+        study = replace(study, cluster=None)
+    group = _read_groups(groups, table)
+    parsed = _controls_only(parse_formula(formula, table, [*study.columns, group.name]), treatment)
+    outcomes = parsed.outcome_columns(table)
+    if provenance.was_learned_from(group, parsed.outcome_sources):
+        raise CflstatError(
+            "These groups are fit.labels, which were learned from this outcome on these rows, so"
+            " a test across them would give false discoveries. Use fit.interaction_test(), or"
+            " pass fit.heldout_labels."
+        )
+    required = [group, *parsed.covariate_columns(table)]
+    sample, account = build_sample(table, study, outcomes, [], required)
+    if len(measures := sample.measures()) > 1:
+        raise CflstatError("interaction_test() takes one numeric or two-level outcome at a time.")
+    group = group.take(sample.rows).as_factor()
+    _check_cells(sample, group)
+
+    kind, count = choose_vcov(vcov, sample), len(group.levels or ())
+    members = dummies(group.codes, count)
+    mains = [Column("(Intercept)", np.ones(len(sample))), *_contrast_columns(group)]
+    controls = [*mains, *parsed.regressors(table, sample.rows)]
+    matrix = np.column_stack([column.values for column in controls])
+    with one_thread():
+        fit = regress_in_groups(sample, measures[0].values, members, matrix, kind)
+        effect_count = count * (len(sample.arms) - 1)
+        names, combinations = _coefficients(sample, group, controls, fit)
+        combinations = np.vstack([np.eye(effect_count, combinations.shape[1]), combinations])
+        joint = fit.joint(combinations)
+        if instrument is not None:
+            weak = _weak_groups(sample, members, matrix, kind)
+            reasons = [
+                next(filter(None, np.array(weak)[row[:count] != 0]), "") for row in combinations
+            ]
+            joint = joint.withholding(reasons, estimates_too=True)
+
+    notes = (f"Rows: {account}. Standard errors: {kind}.", *panel_cautions(sample))
+    layout = Layout((measures[0].name,), sample.arms, count)
+    levels = list(group.levels or ())
+    labels = layout.labels([f"{group.name}={one}" for one in levels], group=levels)
+    effects = summarise(joint.take(np.arange(effect_count)), labels, "Effect in each group", level)
+    coefficients = joint.take(np.arange(effect_count, len(combinations)))
+    interactions = coefficients.take(
+        np.arange(len(names) - effect_count + len(sample.arms) - 1, len(names))
+    )
+    null = f"the effect of {treatment} is the same in every group of {group.name}"
+    if interactions.usable.all():
+        test = wald(interactions, null, hotelling=kind == "CR2")
+    else:
+        test = withheld_test(null, next(filter(None, interactions.withheld)))
+    return InteractionTest(
+        **{**vars(test), "notes": notes},
+        coefficients=summarise(coefficients, pd.DataFrame({"term": names}), "Coefficients", level),
+        effects=effects,
+    )
+
+
+def _read_groups(groups: Any, table: Table) -> Column:
+    names = list(groups) if isinstance(groups, list | tuple) else [groups]
+    if all(isinstance(name, str) for name in names) and 0 < len(names) < len(table):
+        factors = [
+            table.column(name) and table.factor(name) if name in table.names
+            else named_columns(name, table)[0].as_factor()
+            for name in names
+        ]  # fmt: skip
+        return crossed(factors) or factors[0]
+    if np.ndim(groups) != 1 or len(groups) != len(table):
+        raise CflstatError(
+            f"groups= must name a column, or hold one value for each of the {len(table):,} rows."
+        )
+    if isinstance(groups, pd.Series) and not groups.index.equals(table.index):
+        raise CflstatError("The index of groups= differs from the data's. Align the two first.")
+    series = pd.Series(groups)
+    return from_series(str(series.name or "group"), series).as_factor()
+
+
+def _controls_only(formula: Formula, treatment: str) -> Formula:
+    """The treatment's main effect is added anyway; anything more would change what is tested."""
+    formula = replace(formula, terms=tuple(t for t in formula.terms if t != (treatment,)))
+    if treatment in (*formula.covariate_sources, *formula.outcome_sources):
+        raise CflstatError(
+            f"The formula uses the treatment {treatment!r}. List only controls there: the"
+            " treatment and its interactions with the groups are added for you."
+        )
+    return formula
+
+
+def _check_cells(sample: Sample, group: Column) -> None:
+    levels = group.levels or ()
+    if not 2 <= len(levels) <= 2 * MAX_K:
+        raise CflstatError(
+            f"{group.name!r} forms {len(levels):,} groups in the rows used; the test needs 2 to"
+            f" {2 * MAX_K}. Split a number at a threshold, as in groups='I(age > 25)'."
+        )
+    if sample.instrument is not None and len(sample.arms) > 2:
+        raise CflstatError("One instrument cannot tell several treatment arms apart. Keep two.")
+    for factor in filter(None, (sample.treatment, sample.instrument)):
+        for code, arm in enumerate(factor.levels or ()):
+            rows = factor.values == code
+            cells = np.unique(sample.units[rows] * len(levels) + group.codes[rows])
+            units = np.bincount(cells % len(levels), minlength=len(levels))
+            if units.min() < 2:
+                unit = "rows" if sample.clusters is None else "clusters"
+                raise CflstatError(
+                    f"The cell of group {group.name}={levels[units.argmin()]} and arm"
+                    f" {factor.name}={arm} is {'nearly ' * int(units.min())}empty: it needs two"
+                    f" {unit}. Merge that group with another, or remove its rows."
+                )
+
+
+def _contrast_columns(factor: Column) -> list[Column]:
+    """Indicators of all levels but the first; a 0/1 or logical column keeps its plain name."""
+    columns = factor.indicators(drop_first=True)
+    if factor.levels in (("0", "1"), ("False", "True")):
+        return [replace(columns[0], name=factor.name)]
+    return columns
+
+
+def _coefficients(
+    sample: Sample, group: Column, controls: list[Column], fit: GroupRegression
+) -> tuple[list[str], np.ndarray]:
+    """The usual table, from a fit that has one effect for each group. Interactions come last."""
+    assert sample.treatment is not None
+    arms, groups = _contrast_columns(sample.treatment), _contrast_columns(group)
+    count = len(groups) + 1
+    unit = np.eye(len(arms) * count + len(controls))
+    fitted = {
+        at: column
+        for at, column in enumerate(controls, len(arms) * count)
+        if at in fit.regression.kept
+    }
+    rows = [
+        (c.name, unit[at]) for at, c in fitted.items() if not (sample.absorb and c is controls[0])
+    ]
+    place = 0 if sample.absorb else 1
+    rows[place:place] = [(arm.name, unit[at * count]) for at, arm in enumerate(arms)]
+    rows += [
+        (f"{arm.name}:{other.name}", unit[at * count + offset] - unit[at * count])
+        for at, arm in enumerate(arms)
+        for offset, other in enumerate(groups, start=1)
+    ]
+    return [name for name, _ in rows], np.array([row for _, row in rows])
+
+
+def _weak_groups(sample: Sample, members: np.ndarray, controls: np.ndarray, kind: str) -> list[str]:
+    reduced = replace(sample, treatment=sample.instrument, instrument=None)
+    first_stage = regress_in_groups(reduced, sample.arm.astype(float), members, controls, kind)
+    return weak_instrument(first_stage.joint(np.eye(members.shape[1])), members.shape[1])

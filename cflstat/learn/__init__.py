@@ -1,0 +1,1 @@
+"""Learning macrostates from arrays. Nothing here knows of formulas or p-values."""

@@ -1,0 +1,147 @@
+"""Estimating the outcome's distribution given the covariates, with held-out predictions."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from joblib import Parallel, delayed
+
+from cflstat.learn.foreign import fit_learner
+from cflstat.learn.losses import boundary_loss, class_loss
+from cflstat.learn.network import Network
+from cflstat.learn.predictors import ClassifierPredictor, NetworkPredictor, Predictor, weigh_heads
+from cflstat.learn.task import Options, Task, effective_size
+from cflstat.learn.training import Schedule, Trainer
+from cflstat.runtime import child_seed
+from cflstat.splits import deal
+
+FOLDS = 4
+_MOST_TILT_COLUMNS = 500
+_STEPS_A_BLOCK = 60
+_TILT = 0.5
+
+
+@dataclass(frozen=True, eq=False)
+class Conditional:
+    """`unseen` marks, for each member of the ensemble, the rows that it never trained on."""
+
+    predictor: Predictor
+    unseen: np.ndarray
+    held_out_points: np.ndarray
+    held_out_chances: np.ndarray | None
+
+
+def schedule_for(weights: np.ndarray) -> Schedule:
+    """Small samples get stronger penalties, and large ones longer training."""
+    rows = effective_size(weights)
+    scarcity = max(10_000 / rows, 1.0)
+    return Schedule(
+        steps=int(np.clip(6 * np.sqrt(len(weights)), 250, 1_000)),
+        batch=min(len(weights), 128 if len(weights) < 4_000 else 256),
+        rate=0.03,
+        lasso=scarcity**0.25 / np.sqrt(rows),
+        decay=0.7 * scarcity**0.7 / rows,
+    )
+
+
+def fit_conditional(task: Task, options: Options, rng: np.random.Generator) -> Conditional:
+    # Weak signals need more members to agree across seeds, and small samples can afford them.
+    deals = 1 if options.learner is not None else int(np.clip(6_000 // len(task), 1, 4))
+    folds = [deal(task.units, task.arm, FOLDS, rng) for _ in range(deals)]
+    unseen = np.array([fold == part for fold in folds for part in range(fold.max() + 1)])
+    if options.learner is not None:
+        return _fit_foreign(task, options, unseen, child_seed(rng))
+    trainer = _class_trainer(task, len(unseen), rng, options.device)
+    loss = class_loss(trainer, task.classes, task.weights)
+    trainer.train([np.flatnonzero(~rows) for rows in unseen], loss, schedule_for(task.weights))
+    predictor = _predictor(trainer.network(), task)
+    chances = predictor.network.held_out(task.features, unseen, len(task.classes.sizes))
+    points = weigh_heads(np.sqrt(chances), predictor.head_weights)
+    return Conditional(predictor, unseen, points, chances)
+
+
+def sharpen(
+    task: Task,
+    conditional: Conditional,
+    labels: np.ndarray,
+    distributions: np.ndarray,
+    effort: float,
+    rng: np.random.Generator,
+    device: str,
+) -> tuple[NetworkPredictor, np.ndarray]:
+    """A network that assigns macrostates directly, and its held-out assignments.
+
+    Smooth predictions blur a boundary, and put the rows beside it in some third macrostate.
+    Training on the macrostates' own `distributions` removes that.
+    """
+    assert isinstance(conditional.predictor, NetworkPredictor)
+    unseen, trunk = conditional.unseen, conditional.predictor.network
+    evidence = np.column_stack([task.classes.log_likelihood(one[None]) for one in distributions])
+    trainer = Trainer(task.features, np.zeros(len(distributions)), len(unseen), rng, device, trunk)
+    base = schedule_for(task.weights)
+    schedule = replace(base, steps=int(effort * base.steps), rate=0.02, lasso=0.6 * base.lasso)
+    loss = boundary_loss(trainer, labels, evidence, task.weights)
+    trainer.train([np.flatnonzero(~rows) for rows in unseen], loss, schedule)
+    gate = trainer.network()
+    held_out = gate.held_out(task.features, unseen, heads=1).argmax(axis=1)
+    return NetworkPredictor(gate, np.ones(1), np.zeros((0, 0))), held_out
+
+
+def growing_predictors(
+    task: Task, stages: Sequence[Sequence[np.ndarray]], options: Options, rng: np.random.Generator
+) -> Iterator[list[Predictor]]:
+    """For each stage, one predictor for each order, trained on that order's rows so far."""
+    if options.learner is not None:
+        seed = child_seed(rng)
+        with Parallel(options.n_jobs) as parallel:
+            for stage in stages:
+                fit = delayed(fit_learner)
+                yield parallel(fit(task.take(rows), options.learner, seed) for rows in stage)
+        return
+    trainer = _class_trainer(task, len(stages[0]), rng, options.device)
+    loss = class_loss(trainer, task.classes, task.weights)
+    for at, stage in enumerate(stages):
+        base = schedule_for(task.weights[stage[0]])
+        trainer.revive(0.5 * (1 - at / len(stages)))
+        # Half the penalty: the first blocks are so small that the whole would silence every unit.
+        steps = max(_STEPS_A_BLOCK, base.steps // 7)
+        trainer.train(
+            stage, loss, replace(base, steps=steps, lasso=base.lasso / 2, decay=base.decay / 2)
+        )
+        network = trainer.network()
+        yield [_predictor(network.member(at), task, rows) for at, rows in enumerate(stage)]
+
+
+def _class_trainer(task: Task, members: int, rng: np.random.Generator, device: str) -> Trainer:
+    shares = task.classes.shares(task.weights).ravel()
+    # Padding classes start so unlikely that their gradient is exactly zero.
+    start = np.where(shares > 0, np.log(np.maximum(shares, 1e-30)), -1e4)
+    return Trainer(task.features, start, members, rng, device)
+
+
+def _predictor(network: Network, task: Task, rows: np.ndarray | None = None) -> NetworkPredictor:
+    head_weights = (task.classes.codes >= 0).mean(axis=0)
+    rows = np.arange(len(task)) if rows is None else rows[:5_000]
+    classes, weights = task.classes.take(rows), task.weights[rows] / task.weights[rows].sum()
+    shares = classes.shares(weights * len(rows))
+    surprise = (classes.codes[:, :, None] == np.arange(classes.width)) - shares
+    surprise *= ((classes.codes >= 0) / head_weights)[:, :, None] / (2 * np.sqrt(shares + 1e-12))
+    x = task.features.dense[rows, : min(task.features.plain, _MOST_TILT_COLUMNS)].astype(float)
+    weighted = x.T * weights
+    ridge = np.linalg.solve(
+        weighted @ x + np.eye(x.shape[1]), weighted @ surprise.reshape(len(rows), -1)
+    )
+    return NetworkPredictor(network, head_weights, _TILT * ridge)
+
+
+def _fit_foreign(task: Task, options: Options, unseen: np.ndarray, seed: int) -> Conditional:
+    tasks = [task, *(task.take(np.flatnonzero(~rows)) for rows in unseen)]
+    full, *partial = Parallel(options.n_jobs)(
+        delayed(fit_learner)(one, options.learner, seed) for one in tasks
+    )
+    place = np.argsort(np.concatenate([np.flatnonzero(rows) for rows in unseen]))
+    pairs = [(model, task.features.take(rows)) for model, rows in zip(partial, unseen, strict=True)]
+    if not isinstance(full, ClassifierPredictor):
+        return Conditional(full, unseen, np.vstack([m.embed(x) for m, x in pairs])[place], None)
+    chances = np.vstack([model.probabilities(x) for model, x in pairs])[place]
+    return Conditional(full, unseen, weigh_heads(np.sqrt(chances), full.head_weights), chances)

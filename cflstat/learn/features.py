@@ -1,0 +1,217 @@
+"""Covariates as inputs to a learner. The coding never looks at the outcome."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from cflstat.data.column import Column
+from cflstat.errors import CflstatError, listing
+from cflstat.learn.patterns import detect, find_patterns
+from cflstat.splits import scatter
+
+# Larger factors stay as codes, which the network looks up, so they never become dummies.
+_MOST_DUMMIES = 32
+_MOST_CODED_VALUES = 15
+_FITTING_ROWS = 20_000
+_PATTERN_ROWS = 5_000
+
+
+@dataclass(frozen=True, eq=False)
+class Features:
+    """`dense` starts with `plain` columns, one a covariate or level; derived ones follow.
+
+    `codes` has a column for each large factor, numbered on from the previous one up to `levels`.
+    """
+
+    dense: np.ndarray
+    codes: np.ndarray
+    plain: int
+    levels: int
+
+    def __len__(self) -> int:
+        return len(self.dense)
+
+    def take(self, rows: np.ndarray | slice) -> "Features":
+        return Features(self.dense[rows], self.codes[rows], self.plain, self.levels)
+
+    def matrix(self) -> np.ndarray:
+        """Standardised covariates and dummies, for a scikit-learn learner."""
+        dummies = np.zeros((len(self), self.levels))
+        np.put_along_axis(dummies, self.codes, 1, axis=1)
+        return np.hstack([self.dense[:, : self.plain], dummies])
+
+
+@dataclass(frozen=True, eq=False)
+class NumberCoding:
+    """`spikes` are values that many rows share, such as answer codes or zero earnings.
+
+    `knots` are quantiles, kept when the covariate is skewed enough to need its ranks too.
+    """
+
+    centre: float
+    scale: float
+    spikes: np.ndarray
+    knots: np.ndarray
+    has_missing: bool
+
+    @classmethod
+    def fit(cls, values: np.ndarray, has_missing: bool, rows: int) -> "NumberCoding":
+        distinct, counts = np.unique(values, return_counts=True)
+        nothing = np.zeros(0)
+        if len(distinct) <= 2:
+            scale = np.ptp(distinct) / 2 if len(distinct) == 2 else 1.0
+            return cls(float(values.mean()), float(scale), nothing, nothing, has_missing)
+        knots = np.quantile(values, np.linspace(0.01, 0.99, 50))
+        scale = max(knots[-3] - knots[2], 0.0) / 3.3 or values.std()
+        ranks = (np.cumsum(counts) - counts / 2)[np.searchsorted(distinct, values)]
+        squashed = _squash((values - np.median(values)) / scale)
+        skewed = np.corrcoef(ranks, squashed)[0, 1] < 0.93
+        share = 0.005 if len(distinct) <= _MOST_CODED_VALUES else 0.03
+        spikes = distinct[(counts > share * len(values)) & (counts * rows > 100 * len(values))]
+        centre = float(np.median(values))
+        return cls(centre, float(scale), spikes, knots if skewed else nothing, has_missing)
+
+    def plain(self, values: np.ndarray) -> list[np.ndarray]:
+        missing = np.isnan(values)
+        standard = _squash(np.where(missing, 0, values - self.centre) / self.scale)
+        return [standard, 2.0 * missing] if self.has_missing else [standard]
+
+    def derived(self, values: np.ndarray) -> list[np.ndarray]:
+        columns = [2.0 * (values == spike) for spike in self.spikes]
+        if len(self.knots):
+            distinct, first, ties = np.unique(self.knots, return_index=True, return_counts=True)
+            ranks = (first + ties / 2) / len(self.knots) - 0.5
+            columns.append(np.nan_to_num(np.sqrt(12) * np.interp(values, distinct, ranks)))
+        return columns
+
+
+@dataclass(frozen=True, eq=False)
+class Covariate:
+    """How one covariate is read: as a number (so too two or ordered levels) or as dummies."""
+
+    name: str
+    levels: tuple[str, ...] | None
+    number: NumberCoding | None
+    has_missing: bool
+
+    @property
+    def is_large(self) -> bool:
+        return self.number is None and len(self.levels or ()) > _MOST_DUMMIES
+
+    def values(self, column: Column) -> np.ndarray:
+        """The column's values in the training data's coding."""
+        if self.levels is None:
+            if column.levels is not None:
+                raise CflstatError(
+                    f"{self.name!r} was numeric in the fit but is text here. Convert it to numbers."
+                )
+            return column.values
+        if column.levels == self.levels:
+            return column.values
+        factor = column.as_factor()
+        if unseen := sorted(set(factor.levels or ()) - set(self.levels)):
+            raise CflstatError(
+                f"{self.name!r} has levels that the fit never saw: {listing(unseen)}. Recode them"
+                f" as one of {listing(self.levels)}, or as missing."
+            )
+        return factor.with_levels(self.levels).values
+
+    def plain(self, values: np.ndarray) -> list[np.ndarray]:
+        if self.number is not None:
+            return self.number.plain(values)
+        dummies = [2.0 * (values == at) for at in range(len(self.levels or ()))]
+        return [*dummies, 2.0 * np.isnan(values)] if self.has_missing else dummies
+
+
+@dataclass(frozen=True, eq=False)
+class Encoder:
+    covariates: tuple[Covariate, ...]
+    means: np.ndarray
+    patterns: np.ndarray
+    damping: np.ndarray
+
+    @classmethod
+    def fit(cls, columns: Sequence[Column]) -> "Encoder":
+        covariates = tuple(_fit_covariate(column) for column in columns)
+        spread = scatter(len(columns[0]), _PATTERN_ROWS)
+        dense, _, plain = _raw(covariates, [column.values[spread] for column in columns])
+        means = dense.mean(axis=0, dtype=float) if dense.size else np.zeros(0)
+        inputs = dense[:, :plain] - means[:plain]
+        numeric = np.array(
+            [
+                c.number is not None
+                for c in covariates
+                if not c.is_large
+                for _ in c.plain(means[:1])
+            ],
+            dtype=bool,
+        )
+        scale = np.maximum(inputs[:, numeric].std(axis=0), 0.3)
+        found = find_patterns(inputs[:, numeric] / scale)
+        patterns = np.zeros((plain, found.shape[1]))
+        patterns[numeric] = found / scale[:, None]
+        return cls(covariates, means, patterns, _damping(inputs, patterns))
+
+    def aligned(self, columns: Sequence[Column]) -> list[np.ndarray]:
+        return [c.values(column) for c, column in zip(self.covariates, columns, strict=True)]
+
+    def transform(self, columns: Sequence[Column]) -> Features:
+        dense, codes, plain = _raw(self.covariates, self.aligned(columns))
+        dense -= self.means.astype(np.float32)
+        if self.patterns.size:
+            detected = detect(dense[:, :plain], self.patterns).astype(np.float32)
+            dense[:, :plain] *= self.damping.astype(np.float32)
+            dense = np.hstack([dense, detected])
+        levels = sum(len(c.levels or ()) + 1 for c in self.covariates if c.is_large)
+        return Features(dense, codes, plain, levels)
+
+
+def _fit_covariate(column: Column) -> Covariate:
+    missing = column.missing
+    has_missing, number = bool(missing.any()), None
+    if column.levels is None or column.ordered or len(column.levels) <= 2:
+        seen = column.values[~missing] if not missing.all() else np.zeros(1)
+        spread = seen[scatter(len(seen), _FITTING_ROWS)]
+        number = NumberCoding.fit(spread, has_missing, len(seen))
+    return Covariate(column.name, column.levels, number, has_missing)
+
+
+def _raw(
+    covariates: Sequence[Covariate], values: Sequence[np.ndarray]
+) -> tuple[np.ndarray, np.ndarray, int]:
+    plain: list[np.ndarray] = []
+    derived: list[np.ndarray] = []
+    codes: list[np.ndarray] = []
+    offset = 0
+    for covariate, column in zip(covariates, values, strict=True):
+        if covariate.is_large:
+            codes.append(offset + np.nan_to_num(column + 1).astype(np.int64))
+            offset += len(covariate.levels or ()) + 1
+            continue
+        plain += [part.astype(np.float32) for part in covariate.plain(column)]
+        if covariate.number is not None:
+            derived += [part.astype(np.float32) for part in covariate.number.derived(column)]
+    rows = len(values[0])
+    return _stack(plain + derived, rows, np.float32), _stack(codes, rows, np.int64), len(plain)
+
+
+def _stack(columns: list[np.ndarray], rows: int, dtype: type) -> np.ndarray:
+    return np.stack(columns, axis=1) if columns else np.zeros((rows, 0), dtype)
+
+
+def _damping(inputs: np.ndarray, patterns: np.ndarray) -> np.ndarray:
+    """Quieten the covariates that the detectors already describe, so that these are preferred."""
+    if not patterns.size:
+        return np.ones(inputs.shape[1])
+    detected = detect(inputs, patterns)
+    detected -= detected.mean(axis=0)
+    left = inputs - detected @ np.linalg.lstsq(detected, inputs, rcond=None)[0]
+    unexplained = (left.var(axis=0) + 1e-9) / (inputs.var(axis=0) + 1e-9)
+    return np.clip(unexplained**2, 0.25, 1)
+
+
+def _squash(standard: np.ndarray) -> np.ndarray:
+    """Linear within three SDs and logarithmic beyond, so that outliers cannot steer a fit."""
+    inside = np.clip(standard, -3, 3)
+    return inside + np.sign(standard) * np.log1p(np.abs(standard - inside))

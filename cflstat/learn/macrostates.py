@@ -1,0 +1,187 @@
+"""From predicted distributions to macrostates, with the choice of their number."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from cflstat.data.column import Column
+from cflstat.learn.bins import classify
+from cflstat.learn.conditional import FOLDS, fit_conditional, sharpen
+from cflstat.learn.features import Features
+from cflstat.learn.judge import Judge
+from cflstat.learn.model import Grouping, Information, Learned
+from cflstat.learn.partition import Partition, cluster, group_means
+from cflstat.learn.predictors import NetworkPredictor
+from cflstat.learn.task import MOST_TRAINING_ROWS, Options, Task, standardised
+from cflstat.runtime import child_seed
+from cflstat.splits import scatter
+
+_FINE_CELLS = 12
+_PILOT_BINS = 20
+# Held-out gain, in nats, below which moving boundaries would only chase noise.
+_SHARPENING_GAIN = 30
+_SLICES_KEEP = 0.9
+
+
+@dataclass(frozen=True, eq=False)
+class _Candidate:
+    grouping: Grouping
+    labels: np.ndarray
+    held_out: np.ndarray
+
+
+def make_task(
+    features: Features,
+    outcomes: Sequence[Column],
+    arm: np.ndarray,
+    weights: np.ndarray,
+    units: np.ndarray,
+    options: Options,
+    rng: np.random.Generator,
+) -> Task:
+    """Bin the outcomes of the training rows, which are `scatter(rows, MOST_TRAINING_ROWS)`."""
+    rows = scatter(len(features), MOST_TRAINING_ROWS)
+    outcomes, arm = [outcome.take(rows) for outcome in outcomes], arm[rows]
+    parts = [p for one in outcomes for p in ([one] if one.ordered else one.indicators())]
+    guided = options.binning == "entropy" and not isinstance(options.bins, list)
+    bins = _PILOT_BINS if guided else options.bins
+    task = Task(
+        features.take(rows),
+        classify(outcomes, arm, bins, options.binning),
+        standardised([part.values for part in parts]),
+        outcomes[0].values,
+        arm,
+        int(arm.max()) + 1,
+        weights[rows] / weights[rows].mean(),
+        np.unique(units[rows], return_inverse=True)[1],
+    )
+    if not guided:
+        return task
+    pilot = fit_conditional(task, options, rng)
+    guide = cluster(pilot.predictor.embed(task.features), task.weights, 6)
+    guiding = guide.label(pilot.held_out_points)
+    return replace(task, classes=classify(outcomes, arm, options.bins, "entropy", guiding))
+
+
+def learn_macrostates(
+    task: Task, options: Options, rng: np.random.Generator, least_share: float = 0
+) -> Learned:
+    """`least_share` keeps every macrostate large enough to compare arms within it."""
+    search = _Search(task, options, rng, least_share)
+    best = search.best()
+    grouping = best.grouping.ordered(best.labels, task.ranking, task.weights)
+    labels = grouping.label(task.features)
+    centres = group_means(search.points, labels, grouping.k, task.weights)
+    return Learned(grouping, centres, search.information(best))
+
+
+class _Search:
+    """Plain clusters of the predictions compete, on held-out rows, with sharpened ones."""
+
+    def __init__(
+        self, task: Task, options: Options, rng: np.random.Generator, least_share: float
+    ) -> None:
+        self._task, self._options, self._rng, self._least_share = task, options, rng, least_share
+        self._conditional = fit_conditional(task, options, rng)
+        self.points = self._conditional.predictor.embed(task.features)
+        self._judge = Judge(task, self._conditional.unseen[:FOLDS].argmax(axis=0))
+        self._seed = child_seed(rng)
+
+        gains = [self._gain(self._kmeans(k, restarts=0)) for k in (2, 6)]
+        if self._conditional.held_out_chances is not None:
+            gains.append(self._judge.model_gain(self._conditional.held_out_chances))
+        self._full = max(gains, key=np.sum)
+        self._signal = self._judge.clearness(self._full) > 1.5 and self._full.sum() > 2
+        self._can_sharpen = (
+            isinstance(self._conditional.predictor, NetworkPredictor)
+            and self._full.sum() > _SHARPENING_GAIN
+        )
+
+    def best(self) -> _Candidate:
+        k = self._options.k
+        if self._options.partitioner != "kmeans":
+            return self._clustered(k, self._options.partitioner)
+        if k == 1 or (k is None and not self._signal):
+            return self._kmeans(1)
+        if k is not None and not self._can_sharpen:
+            return self._kmeans(k)
+
+        cells = self._kmeans(max(_FINE_CELLS, (k or 0) + 4), restarts=0, free=True)
+        fine = self._sharpened(cells, effort=0.6)
+        maps, fewest = self._judge.merge(fine.held_out, fine.grouping.k)
+        size = k or max(fewest, min(2, fine.grouping.k))
+        best = self._kmeans(size)
+        if size in maps:
+            merged = self._sharpened(_merged(fine, maps[size]), effort=1.2)
+            shares = np.bincount(merged.labels, self._task.weights, size) / len(self._task)
+            gain = self._gain(merged)
+            # On a smooth gradient sharpened boundaries have nowhere to settle, and follow the seed.
+            steps = gain.sum() > 0.97 * self._full.sum()
+            better = gain.sum() > self._gain(best).sum()
+            if steps and better and shares.min() > self._least_share:
+                best = merged
+        if k is None and self.information(best).sliced:
+            slicings = (self._kmeans(fewer) for fewer in range(2, size))
+            return next((one for one in slicings if self._explained(one) >= _SLICES_KEEP), best)
+        return best
+
+    def information(self, candidate: _Candidate) -> Information:
+        if not self._signal:
+            return Information(signal=False, kept=None, sliced=False)
+        gain = self._gain(candidate)
+        kept = float(np.clip(gain.sum() / self._full.sum(), 0, 1))
+        return Information(
+            True, kept, kept < 0.985 and self._judge.clearness(self._full - gain) > 1
+        )
+
+    def _gain(self, candidate: _Candidate) -> np.ndarray:
+        return self._judge.grouping_gain(candidate.held_out)
+
+    def _explained(self, candidate: _Candidate) -> float:
+        """The share of the predictions' variance that lies between groups."""
+        weights, labels = self._task.weights, candidate.labels
+        centres = group_means(self.points, labels, candidate.grouping.k, weights)
+        overall = np.average(self.points, axis=0, weights=weights)
+        within, total = (weights @ (self.points - c) ** 2 for c in (centres[labels], overall))
+        return float(1 - within.sum() / total.sum())
+
+    def _kmeans(self, k: int, restarts: int = 4, free: bool = False) -> _Candidate:
+        share = 0 if free else self._least_share
+        weights = self._task.weights
+        return self._candidate(
+            cluster(self.points, weights, k, least_share=share, restarts=restarts)
+        )
+
+    def _clustered(self, k: int | None, partitioner: object) -> _Candidate:
+        weights = self._task.weights
+        return self._candidate(cluster(self.points, weights, k, partitioner, seed=self._seed))
+
+    def _candidate(self, partition: Partition) -> _Candidate:
+        return _Candidate(
+            Grouping(self._conditional.predictor, partition),
+            partition.label(self.points),
+            partition.label(self._conditional.held_out_points),
+        )
+
+    def _sharpened(self, rough: _Candidate, effort: float) -> _Candidate:
+        k = rough.grouping.k
+        if not self._can_sharpen or k == 1:
+            return rough
+        distributions = self._judge.distributions(rough.labels, k)
+        gate, held_out = sharpen(
+            self._task,
+            self._conditional,
+            rough.labels,
+            distributions,
+            effort,
+            self._rng,
+            self._options.device,
+        )
+        grouping = Grouping(gate, Partition.nearest(np.eye(k)))
+        return _Candidate(grouping, grouping.label(self._task.features), held_out)
+
+
+def _merged(fine: _Candidate, groups: np.ndarray) -> _Candidate:
+    grouping = replace(fine.grouping, partition=fine.grouping.partition.renamed(groups))
+    return _Candidate(grouping, groups[fine.labels], groups[fine.held_out])

@@ -1,0 +1,58 @@
+"""A finished rule for assigning macrostates. Using it needs no torch."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from cflstat.learn.features import Features
+from cflstat.learn.partition import Partition, group_means
+from cflstat.learn.predictors import Predictor
+
+_CHUNK = 32_768
+
+
+@dataclass(frozen=True)
+class Information:
+    """What held-out rows say of a grouping.
+
+    `signal`: the covariates predict the outcome. `kept`: the share of that information which
+    the groups keep. `sliced`: distributions clearly still vary within the groups.
+    """
+
+    signal: bool
+    kept: float | None
+    sliced: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Grouping:
+    predictor: Predictor
+    partition: Partition
+
+    @property
+    def k(self) -> int:
+        return self.partition.k
+
+    def label(self, features: Features) -> np.ndarray:
+        """Each row's group, counted from 0."""
+        labels = np.empty(len(features), np.intp)
+        for start in range(0, len(features), _CHUNK):
+            rows = slice(start, start + _CHUNK)
+            labels[rows] = self.partition.label(self.predictor.embed(features.take(rows)))
+        return labels
+
+    def ordered(self, labels: np.ndarray, ranking: np.ndarray, weights: np.ndarray) -> "Grouping":
+        """Without its empty groups, and numbered by rising mean of `ranking`."""
+        filled = np.unique(labels)
+        means = group_means(ranking[:, None], labels, self.k, weights)[filled, 0]
+        order = filled[np.argsort(means, kind="stable")]
+        return replace(self, partition=self.partition.keeping(order))
+
+
+@dataclass(frozen=True, eq=False)
+class Learned:
+    """`centres` are the macrostates' mean predictions, by which other groupings are numbered."""
+
+    grouping: Grouping
+    centres: np.ndarray
+    information: Information | None

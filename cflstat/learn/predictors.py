@@ -1,0 +1,83 @@
+"""Fitted models that place each row in a space where distance compares outcome distributions."""
+
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+
+from cflstat.learn.basis import inputs_of, term_values
+from cflstat.learn.features import Features
+from cflstat.learn.network import Network
+
+
+class Predictor(Protocol):
+    def embed(self, features: Features) -> np.ndarray: ...
+
+
+@dataclass(frozen=True, eq=False)
+class NetworkPredictor:
+    """Square roots of class probabilities, so that Euclidean distance is Hellinger distance.
+
+    `tilt` is a faint linear fit. It decides only where the network finds nothing, and there
+    makes the groups a function of the data instead of the seed.
+    """
+
+    network: Network
+    head_weights: np.ndarray
+    tilt: np.ndarray
+
+    def embed(self, features: Features) -> np.ndarray:
+        roots = np.sqrt(self.network.outputs(features, len(self.head_weights)))
+        if self.tilt.size:
+            roots += features.dense[:, : len(self.tilt)] @ self.tilt
+        return weigh_heads(roots, self.head_weights)
+
+
+@dataclass(frozen=True, eq=False)
+class EffectPredictor:
+    """For each contrast, a sum of terms that predicts its effect up to a constant."""
+
+    terms: tuple[np.ndarray, ...]
+    slopes: tuple[np.ndarray, ...]
+
+    def embed(self, features: Features) -> np.ndarray:
+        inputs = inputs_of(features)
+        fits = zip(self.terms, self.slopes, strict=True)
+        return np.column_stack([slopes @ term_values(terms, inputs) for terms, slopes in fits])
+
+
+@dataclass(frozen=True, eq=False)
+class ClassifierPredictor:
+    """A user's classifier for each head; None where a head saw a single class."""
+
+    models: tuple[Any, ...]
+    shares: np.ndarray
+    head_weights: np.ndarray
+
+    def probabilities(self, features: Features) -> np.ndarray:
+        matrix = features.matrix()
+        chances = np.tile(self.shares, (len(matrix), 1, 1))
+        for head, model in enumerate(self.models):
+            if model is not None:
+                chances[:, head] = 0
+                chances[:, head, model.classes_] = model.predict_proba(matrix)
+        return chances.reshape(len(matrix), -1)
+
+    def embed(self, features: Features) -> np.ndarray:
+        return weigh_heads(np.sqrt(self.probabilities(features)), self.head_weights)
+
+
+@dataclass(frozen=True, eq=False)
+class RegressorPredictor:
+    """A user's regressors, whose predicted means stand side by side."""
+
+    models: tuple[Any, ...]
+
+    def embed(self, features: Features) -> np.ndarray:
+        matrix = features.matrix()
+        return np.column_stack([model.predict(matrix) for model in self.models]).astype(float)
+
+
+def weigh_heads(roots: np.ndarray, head_weights: np.ndarray) -> np.ndarray:
+    """An arm counts by its share of rows, since a small arm's distribution is mostly noise."""
+    return roots * np.repeat(np.sqrt(head_weights), roots.shape[1] // len(head_weights))

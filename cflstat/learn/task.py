@@ -1,0 +1,102 @@
+"""What a learner is given: the rows to learn from, and the user's choices."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from cflstat.errors import CflstatError, one_of, whole_number
+from cflstat.learn.bins import BINNINGS, Bins, Classes, check_bins
+from cflstat.learn.features import Features
+from cflstat.limits import MAX_K
+
+# Small networks stop improving well before this; further rows are labelled but not trained on.
+MOST_TRAINING_ROWS = 100_000
+
+
+@dataclass(frozen=True, eq=False)
+class Options:
+    """`k` is None when it is left to the data or to the partitioner."""
+
+    k: int | None = None
+    bins: Bins = None
+    binning: str = "frequency"
+    learner: Any = None
+    partitioner: Any = "kmeans"
+    device: str = "cpu"
+    n_jobs: int = 1
+
+
+def check_options(
+    k: Any, bins: Bins, binning: str, learner: Any, partitioner: Any, device: str, n_jobs: Any
+) -> Options:
+    if learner is not None and (
+        isinstance(learner, type)
+        or not all(hasattr(learner, method) for method in ("fit", "predict", "get_params"))
+    ):
+        raise CflstatError(
+            f"learner={learner!r:.60} is not a scikit-learn estimator. Pass an instance, such as"
+            " HistGradientBoostingClassifier(), or leave it out to use the network."
+        )
+    partitioner = "kmeans" if partitioner is None else partitioner
+    if isinstance(partitioner, str):
+        partitioner = one_of("partitioner", partitioner.lower(), ("kmeans", "dbscan"))
+    elif isinstance(partitioner, type) or not hasattr(partitioner, "fit_predict"):
+        raise CflstatError(
+            f"partitioner={partitioner!r:.60} is not a clusterer. Pass 'kmeans', 'dbscan' or an"
+            " instance with fit_predict, such as AgglomerativeClustering()."
+        )
+    automatic = k is None or (isinstance(k, str) and k == "auto")
+    return Options(
+        k=None if automatic else whole_number("k", k, 1, MAX_K),
+        bins=check_bins(bins),
+        binning=one_of("binning", binning, BINNINGS),
+        learner=learner,
+        partitioner=partitioner,
+        device=str(device),
+        n_jobs=-1 if n_jobs == -1 else whole_number("n_jobs", n_jobs or 1, 1, 4_096),
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    """`values` are the outcomes as standardised numbers, which a regressor learns from.
+
+    `ranking` is the first outcome, by whose mean the macrostates are numbered.
+    """
+
+    features: Features
+    classes: Classes
+    values: np.ndarray
+    ranking: np.ndarray
+    arm: np.ndarray
+    arms: int
+    weights: np.ndarray
+    units: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.weights)
+
+    def take(self, rows: np.ndarray) -> "Task":
+        weights = self.weights[rows]
+        return Task(
+            self.features.take(rows),
+            self.classes.take(rows),
+            self.values[rows],
+            self.ranking[rows],
+            self.arm[rows],
+            self.arms,
+            weights / weights.mean(),
+            np.unique(self.units[rows], return_inverse=True)[1],
+        )
+
+
+def effective_size(weights: np.ndarray) -> float:
+    return float(weights.sum() ** 2 / (weights**2).sum())
+
+
+def standardised(columns: Sequence[np.ndarray]) -> np.ndarray:
+    values = np.column_stack(columns)
+    spread = values.std(axis=0)
+    return (values - values.mean(axis=0)) / np.where(spread > 0, spread, 1)

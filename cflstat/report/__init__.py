@@ -1,0 +1,1 @@
+"""Presentation of finished results. Nothing here computes a statistic."""

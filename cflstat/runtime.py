@@ -1,0 +1,57 @@
+"""Seeds, threads and progress: what makes a run repeatable and visible."""
+
+import sys
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import lru_cache
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+from tqdm import tqdm
+
+QUIET_SECONDS = 3
+
+
+def stream(seed: int, task: str) -> np.random.Generator:
+    """The task's own random numbers, which no other task or call order can disturb."""
+    return np.random.default_rng([seed, zlib.crc32(task.encode())])
+
+
+def child_seed(rng: np.random.Generator) -> int:
+    return int(rng.integers(2**31 - 1))
+
+
+@lru_cache(maxsize=1)
+def _thread_pools(modules_loaded: int) -> ThreadpoolController:
+    """Finding the pools takes milliseconds, and only an import can add one."""
+    return ThreadpoolController()
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """Sums depend on the thread count in their last digits, and small ones run faster on one."""
+    with _thread_pools(len(sys.modules)).limit(limits=1):
+        yield
+
+
+@contextmanager
+def progress_bar(steps: int, progress: bool | None) -> Iterator[Callable[[str], None]]:
+    """Yield a function to call as each step begins. By default only long runs show a bar."""
+    with tqdm(
+        total=steps,
+        desc="cflstat",
+        disable=progress is False,
+        delay=0 if progress else QUIET_SECONDS,
+        mininterval=0,
+        miniters=0,
+        leave=False,
+        bar_format="{desc} |{bar:20}| {n}/{total} {elapsed}{postfix}",
+    ) as bar:
+
+        def begin(step: str) -> None:
+            finished = 1 if bar.postfix else 0
+            bar.set_postfix_str(step, refresh=False)
+            bar.update(finished)
+
+        yield begin

@@ -1,0 +1,172 @@
+"""The steps from a sample to macrostates and scores, each with a random stream of its own."""
+
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import numpy as np
+
+from cflstat.data.sample import Sample
+from cflstat.infer.diagnostics import check_overlap
+from cflstat.infer.panel import panel_scores
+from cflstat.infer.scores import PanelScores, Scores
+from cflstat.learn.basis import Basis, build_basis
+from cflstat.learn.conditional import growing_predictors
+from cflstat.learn.effect import MOST_EFFECT_ROWS, EffectTask, fit_effects, growing_effects
+from cflstat.learn.features import Encoder, Features
+from cflstat.learn.macrostates import learn_macrostates, make_task
+from cflstat.learn.model import Grouping, Learned
+from cflstat.learn.nuisance import CrossFitter, Predictions
+from cflstat.learn.partition import cluster, group_means
+from cflstat.learn.sequential import Grower, label_sequentially
+from cflstat.learn.task import MOST_TRAINING_ROWS, Task
+from cflstat.records import Settings
+from cflstat.runtime import child_seed, stream
+from cflstat.splits import BLOCKS, ORDERS, SCORE_FOLDS, deal, deal_covering, scatter
+
+
+@dataclass(eq=False)
+class Stages:
+    sample: Sample
+    settings: Settings
+
+    @cached_property
+    def encoder(self) -> Encoder:
+        return Encoder.fit(self.sample.covariates)
+
+    @cached_property
+    def features(self) -> Features:
+        return self.encoder.transform(self.sample.covariates)
+
+    @cached_property
+    def basis(self) -> Basis:
+        return build_basis(self.features)
+
+    @cached_property
+    def scores(self) -> Scores | PanelScores:
+        return self.scores_for(np.array([measure.values for measure in self.sample.measures()]))
+
+    def scores_for(self, outcomes: np.ndarray) -> Scores | PanelScores:
+        sample = self.sample
+        if sample.absorb:
+            return panel_scores(sample, outcomes)
+        known = self.settings.study.propensity != "estimate"
+        taken = None if sample.instrument is None else sample.arm.astype(float)
+        variables = outcomes if taken is None else np.vstack([outcomes, taken])
+        fitted = self.cross_fit(variables, self._design_chances(known), known)
+        uptake = None if taken is None else fitted.means[-1]
+        means = fitted.means[: len(outcomes)]
+        scores = Scores(outcomes, means, sample.assigned, fitted.chances, known, taken, uptake)
+        if not known:
+            check_overlap(sample, scores)
+        return scores
+
+    def cross_fit(self, variables: np.ndarray, chances: np.ndarray, known: bool) -> Predictions:
+        sample, rng = self.sample, stream(self.settings.seed, "scores")
+        features, basis = self.features, self.basis
+        if sample.strata is not None:  # strata predict outcomes, but define no macrostate
+            columns = (*sample.covariates, sample.strata)
+            features = Encoder.fit(columns).transform(columns)
+            basis = build_basis(features)
+        fold = deal_covering(sample.units, sample.assigned, SCORE_FOLDS, rng)
+        device = self.settings.options.device
+        fitter = CrossFitter(features, basis, sample.assigned, sample.weights, fold, rng, device)
+        return fitter.predict(variables, chances, known)
+
+    def macrostates(self) -> Learned:
+        options, rng = self.settings.options, stream(self.settings.seed, "macrostates")
+        if self.settings.target == "outcome":
+            return learn_macrostates(self._task, options, rng, self._least_share)
+        task, seed = self._effect_task, child_seed(rng)
+        predictor = fit_effects(task, options, seed)
+        points, weights = predictor.embed(task.features), self.sample.weights[self._pool]
+        partition = cluster(
+            points,
+            weights,
+            options.k,
+            options.partitioner,
+            seed=seed,
+            least_share=self._least_share,
+        )
+        grouping = Grouping(predictor, partition)
+        grouping = grouping.ordered(partition.label(points), points.mean(axis=1), weights)
+        centres = group_means(points, grouping.partition.label(points), grouping.k, weights)
+        return Learned(grouping, centres, None)
+
+    def held_out(self, centres: np.ndarray) -> np.ndarray:
+        """Orders by rows: labels from earlier blocks only."""
+        sample, options = self.sample, self.settings.options
+        rng = stream(self.settings.seed, "blocks")
+        blocks = np.array([deal(sample.units, sample.assigned, BLOCKS, rng) for _ in range(ORDERS)])
+        if len(centres) == 1:
+            return np.where(blocks > 0, 0, -1).astype(np.int8)
+        seed = child_seed(rng)
+        grow: Grower
+        if self.settings.target == "outcome":
+            grow = partial(growing_predictors, self._task, options=options, rng=rng)
+        else:
+            grow = partial(growing_effects, self._effect_task, options=options, seed=seed)
+        return label_sequentially(
+            self.features,
+            sample.weights,
+            blocks,
+            self._pool,
+            grow,
+            centres,
+            options,
+            self._least_share,
+            seed,
+        )
+
+    @cached_property
+    def _pool(self) -> np.ndarray:
+        """The rows that the macrostate model trains on."""
+        if self.settings.target == "outcome":
+            return scatter(len(self.sample), MOST_TRAINING_ROWS)
+        return scatter(len(self.sample), self.basis.affordable_rows(MOST_EFFECT_ROWS))
+
+    @cached_property
+    def _least_share(self) -> float:
+        """A macrostate should hold about 25 rows of the smallest arm, where k allows."""
+        if self.sample.treatment is None:
+            return 0.0
+        wanted = max(25 / np.bincount(self.sample.assigned).min(), 0.02)
+        return min(wanted, 0.6 / (self.settings.options.k or 1))
+
+    @cached_property
+    def _task(self) -> Task:
+        sample, rng = self.sample, stream(self.settings.seed, "bins")
+        return make_task(
+            self.features,
+            sample.outcomes,
+            sample.assigned,
+            sample.weights,
+            sample.units,
+            self.settings.options,
+            rng,
+        )
+
+    @cached_property
+    def _effect_task(self) -> EffectTask:
+        weights, rows = self.sample.weights, self._pool
+        views, masses = [], []
+        for measure, arm in self.scores.columns:
+            one = self.scores.partialled(measure, arm)
+            lever, left = one.assignment, one.noise(weights).residual
+            uptake = (weights * lever) @ one.treatment / (weights @ lever**2)
+            scale = uptake * (self.scores.outcomes[measure].std() or 1)
+            informative = np.abs(lever) > 1e-6
+            views.append(np.divide(left, lever * scale, out=np.zeros(len(left)), where=informative))
+            masses.append(weights * lever**2 * informative)
+        features = self.features.take(rows)
+        return EffectTask(features, self.basis, np.array(views)[:, rows], np.array(masses)[:, rows])
+
+    def _design_chances(self, known: bool) -> np.ndarray:
+        """Rows by arms: the given propensity, or else the arms' shares within strata."""
+        sample = self.sample
+        if sample.propensity is not None:
+            return np.column_stack([1 - sample.propensity, sample.propensity])
+        strata = np.zeros(len(sample), np.intp) if sample.strata is None else sample.strata.codes
+        arms = sample.assigned.max() + 1
+        cells, weights = strata * arms + sample.assigned, None if known else sample.weights
+        counts = np.bincount(cells, weights, (strata.max() + 1) * arms).reshape(-1, arms) + 1e-9
+        return (counts / counts.sum(axis=1, keepdims=True))[strata]
