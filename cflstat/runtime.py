@@ -5,12 +5,23 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
+from itertools import chain, repeat
+from threading import RLock
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
 QUIET_SECONDS = 3
+
+
+class _Bar(tqdm):
+    """A bar that leaves no thread or process lock behind."""
+
+    monitor_interval = 0
+
+
+_Bar.set_lock(RLock())
 
 
 def stream(seed: int, task: str) -> np.random.Generator:
@@ -38,7 +49,8 @@ def one_thread() -> Iterator[None]:
 @contextmanager
 def progress_bar(steps: int, progress: bool | None) -> Iterator[Callable[[str], None]]:
     """Yield a function to call as each step begins. By default only long runs show a bar."""
-    with tqdm(
+    finished = chain([0], repeat(1))
+    with _Bar(
         total=steps,
         desc="cflstat",
         disable=progress is False,
@@ -50,8 +62,7 @@ def progress_bar(steps: int, progress: bool | None) -> Iterator[Callable[[str], 
     ) as bar:
 
         def begin(step: str) -> None:
-            finished = 1 if bar.postfix else 0
             bar.set_postfix_str(step, refresh=False)
-            bar.update(finished)
+            bar.update(next(finished))
 
         yield begin

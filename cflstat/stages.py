@@ -67,10 +67,13 @@ class Stages:
             columns = (*sample.covariates, sample.strata)
             features = Encoder.fit(columns).transform(columns)
             basis = build_basis(features)
-        fold = deal_covering(sample.units, sample.assigned, SCORE_FOLDS, rng)
-        device = self.settings.options.device
-        fitter = CrossFitter(features, basis, sample.assigned, sample.weights, fold, rng, device)
-        return fitter.predict(variables, chances, known)
+        arm, device, fits = sample.assigned, self.settings.options.device, []
+        # In a small sample the folds alone move an estimate, so several deals are averaged.
+        for _ in range(np.clip(1_500 // len(sample), 1, 3)):
+            fold = deal_covering(sample.units, arm, SCORE_FOLDS, rng)
+            fitter = CrossFitter(features, basis, arm, sample.weights, fold, rng, device)
+            fits.append(fitter.predict(variables, chances, known))
+        return Predictions(*(np.mean(part, axis=0) for part in zip(*fits, strict=True)))
 
     def macrostates(self) -> Learned:
         options, rng = self.settings.options, stream(self.settings.seed, "macrostates")

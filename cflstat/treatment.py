@@ -209,7 +209,7 @@ class TreatmentQuestions:
     def sensitivity(
         self, outcome_share: float = 0.02, treatment_share: float = 0.02, *, level: float = 0.95
     ) -> Report:
-        """How far a confounder that explains these shares of residual variance could move effects."""
+        """How far a confounder with these shares of residual variance could move the effects."""
         findings, trial = self._findings, self._trial
         shares = (
             fraction("outcome_share", outcome_share),

@@ -37,7 +37,8 @@ def check_arms(sample: Sample) -> None:
         )
     if sample.propensity is not None and len(sample.arms) > 2:
         raise CflstatError(
-            "A propensity column describes two arms. With more, use propensity='design' and strata=."
+            "A propensity column describes two arms. With more, use propensity='design', with"
+            " strata= if the shares differ."
         )
     for factor in filter(None, (sample.treatment, sample.instrument)):
         for code, level in enumerate(factor.levels or ()):

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from itertools import product
 from math import comb, prod
+from typing import Any
 
 import numpy as np
 
@@ -68,7 +69,7 @@ class Formula:
         }
         for group in values.values():
             refuse_id(group[0])
-        present = {frozenset(term) for term in self.terms} | {frozenset()}
+        present = {frozenset(term) for term in (*self.terms, ())}
         columns: list[Column] = []
         for term in self.terms:
             widths = (sum(len(c.levels or "x") for c in values[text]) for text in term)
@@ -105,7 +106,7 @@ def evaluate(text: str, table: Table, memory: Memory) -> list[Column]:
 
 def named_columns(names: object, table: Table) -> list[Column]:
     """Columns for an option that takes a name, an expression or a list of either."""
-    items = list(names) if isinstance(names, list | tuple) else [names]
+    items: list[Any] = list(names) if isinstance(names, list | tuple) else [names]
     if not items or not all(isinstance(item, str) for item in items):
         raise CflstatError(f"Give column names as text or a list of text, not {names!r:.60}.")
     texts = [quote(item) if item in table.names else item for item in items]

@@ -288,7 +288,7 @@ def _in_incomplete_stratum(strata: Column, assigned: Column, kept: np.ndarray) -
     _check_arm_count(arms, "treatment")
     seen = np.zeros((len(strata.levels or ()), len(arms.levels or ())), bool)
     seen[strata.codes[kept], arms.codes] = True
-    return ~seen.all(axis=1)[strata.codes]
+    return seen.sum(axis=1)[strata.codes] < seen.shape[1]
 
 
 def _singletons(factors: Sequence[Column], kept: np.ndarray) -> np.ndarray:

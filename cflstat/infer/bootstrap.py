@@ -65,7 +65,10 @@ def bootstrap(
         p_simultaneous=p_overall,
     )
     failed = int(draws - worked.sum())
-    note = f"{draws:,} {method} draws, of which {failed:,} failed. The simultaneous intervals hold for all rows at once."
+    note = (
+        f"{draws:,} draws ({method}), of which {failed:,} failed. The simultaneous intervals hold"
+        " for all rows at once."
+    )
     return Bootstrap(
         title,
         table,

@@ -77,7 +77,7 @@ def overlap_table(sample: Sample, scores: Scores) -> pd.DataFrame:
 
 
 def balance_table(trial: Trial, layout: Layout) -> pd.DataFrame:
-    """Differences in covariate means between arms, in whole-sample SDs, before and after weights."""
+    """Differences in covariate means between arms, in SDs, before and after weighting."""
     sample, scores = trial.sample, trial.scores
     mass = trial.shares * sample.weights[:, None]
     covariates, rows = numeric_parts(sample.covariates), []

@@ -73,7 +73,7 @@ class Trial:
     @cached_property
     def shares(self) -> np.ndarray:
         """Rows by groups: the share of orders that put the row in the group."""
-        return sum(dummies(labels, self.k) for labels in self.labels) / len(self.labels)
+        return np.column_stack([(self.labels == group).mean(axis=0) for group in range(self.k)])
 
     def membership(self, arm: int | None = None) -> np.ndarray:
         """Rows by groups: each row's weight in the estimate for `arm`, or its mean over arms."""

@@ -81,7 +81,7 @@ def heterogeneity_test(
     affordable = _MOST_DRAWN_CELLS // sum(len(one.z) for one in evidence)
     exceedances = draws = 0
     while exceedances < _ENOUGH_EXCEEDANCES and draws < np.clip(affordable, 2_000, _MOST_DRAWS):
-        signs = rng.choice(np.float32([-1, 1]), (_DRAWS_AT_ONCE, min(units, _BUNDLES)))
+        signs = rng.choice(np.array([-1, 1], np.float32), (_DRAWS_AT_ONCE, min(units, _BUNDLES)))
         exceedances += int((statistic([signs @ e.bundles for e in evidence]) >= observed).sum())
         draws += _DRAWS_AT_ONCE
         if not exceedances and observed > np.log(_MOST_DRAWS):

@@ -25,7 +25,7 @@ class Regression:
         """Combinations of all regressors as ones of those fitted, and which of them are lost."""
         padded = np.zeros((len(combinations), max(self.kept.max() + 1, combinations.shape[1])))
         padded[:, : combinations.shape[1]] = combinations
-        return padded[:, self.kept], np.delete(padded, self.kept, axis=1).any(axis=1)
+        return padded[:, self.kept], np.count_nonzero(np.delete(padded, self.kept, axis=1), axis=1)
 
 
 def choose_vcov(vcov: str | None, sample: Sample) -> str:
@@ -112,7 +112,7 @@ def absorb(values: np.ndarray, factors: Sequence[Column], weights: np.ndarray) -
 
 def independent_columns(matrix: np.ndarray) -> np.ndarray:
     """Columns, of at most unit length, that earlier ones do not explain: the ones R keeps."""
-    left = np.linalg.qr(matrix, mode="r") if matrix.size else matrix
+    left = np.asarray(np.linalg.qr(matrix, mode="r")) if matrix.size else matrix
     kept = []
     for at in range(left.shape[1]):
         if (length := np.linalg.norm(left[:, at])) > 1e-7:

@@ -3,6 +3,7 @@
 It is built without the outcome. Products are never stored: one matrix product sums them all.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,7 +21,7 @@ _MOST_CELLS = 30_000_000
 _FAMILY_WEIGHTS = np.array([0.3, 0.08, 0.35, 0.22, 0.05])
 
 
-_FUNCTIONS = {
+_FUNCTIONS: dict[int, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
     LINE: lambda x, at: x,
     SQUARE: lambda x, at: x * x,
     KINK: lambda x, at: np.abs(x - at),

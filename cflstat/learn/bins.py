@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.stats import rankdata
@@ -31,6 +32,11 @@ class Classes:
     @property
     def width(self) -> int:
         return max(self.sizes)
+
+    @cached_property
+    def head_weights(self) -> np.ndarray:
+        """The share of rows that each head describes."""
+        return np.maximum((self.codes >= 0).mean(axis=0), 1e-9)
 
     def take(self, rows: np.ndarray) -> "Classes":
         return Classes(self.codes[rows], self.sizes)

@@ -13,7 +13,7 @@ from cflstat.learn.predictors import ClassifierPredictor, NetworkPredictor, Pred
 from cflstat.learn.task import Options, Task, effective_size
 from cflstat.learn.training import Schedule, Trainer
 from cflstat.runtime import child_seed
-from cflstat.splits import deal
+from cflstat.splits import deal, scatter
 
 FOLDS = 4
 _MOST_TILT_COLUMNS = 500
@@ -54,10 +54,13 @@ def fit_conditional(task: Task, options: Options, rng: np.random.Generator) -> C
     trainer = _class_trainer(task, len(unseen), rng, options.device)
     loss = class_loss(trainer, task.classes, task.weights)
     trainer.train([np.flatnonzero(~rows) for rows in unseen], loss, schedule_for(task.weights))
-    predictor = _predictor(trainer.network(), task)
+    predictor = _predictor(trainer.network(), task, np.arange(len(task)))
     chances = predictor.network.held_out(task.features, unseen, len(task.classes.sizes))
-    points = weigh_heads(np.sqrt(chances), predictor.head_weights)
-    return Conditional(predictor, unseen, points, chances)
+    roots = np.sqrt(chances)
+    for rows in unseen:
+        tilt = _tilt(task, np.flatnonzero(~rows))
+        roots[rows] += task.features.dense[rows, : len(tilt)] @ tilt / deals
+    return Conditional(predictor, unseen, weigh_heads(roots, predictor.head_weights), chances)
 
 
 def sharpen(
@@ -119,19 +122,25 @@ def _class_trainer(task: Task, members: int, rng: np.random.Generator, device: s
     return Trainer(task.features, start, members, rng, device)
 
 
-def _predictor(network: Network, task: Task, rows: np.ndarray | None = None) -> NetworkPredictor:
-    head_weights = (task.classes.codes >= 0).mean(axis=0)
-    rows = np.arange(len(task)) if rows is None else rows[:5_000]
+def _predictor(network: Network, task: Task, rows: np.ndarray) -> NetworkPredictor:
+    return NetworkPredictor(network, task.classes.head_weights, _tilt(task, rows))
+
+
+def _tilt(task: Task, rows: np.ndarray) -> np.ndarray:
+    """Strongly shrunken slopes of the root probabilities on the plain covariates."""
+    rows = rows[scatter(len(rows), 3_000)]
     classes, weights = task.classes.take(rows), task.weights[rows] / task.weights[rows].sum()
     shares = classes.shares(weights * len(rows))
     surprise = (classes.codes[:, :, None] == np.arange(classes.width)) - shares
-    surprise *= ((classes.codes >= 0) / head_weights)[:, :, None] / (2 * np.sqrt(shares + 1e-12))
+    surprise *= ((classes.codes >= 0) / task.classes.head_weights)[:, :, None] / (
+        2 * np.sqrt(shares + 1e-12)
+    )
     x = task.features.dense[rows, : min(task.features.plain, _MOST_TILT_COLUMNS)].astype(float)
     weighted = x.T * weights
     ridge = np.linalg.solve(
         weighted @ x + np.eye(x.shape[1]), weighted @ surprise.reshape(len(rows), -1)
     )
-    return NetworkPredictor(network, head_weights, _TILT * ridge)
+    return _TILT * ridge
 
 
 def _fit_foreign(task: Task, options: Options, unseen: np.ndarray, seed: int) -> Conditional:

@@ -67,7 +67,7 @@ def fit_learner(task: Task, learner: Any, seed: int) -> ClassifierPredictor | Re
             fit_copy(learner, x[rows], codes[rows], weights[rows], seed) if varied else None
         )
     shares = task.classes.shares(weights)
-    return ClassifierPredictor(tuple(models), shares, (task.classes.codes >= 0).mean(axis=0))
+    return ClassifierPredictor(tuple(models), shares, task.classes.head_weights)
 
 
 def require_probabilities(classifier: Any) -> None:

@@ -5,7 +5,7 @@ they have not seen.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import lsq_linear, minimize
@@ -33,8 +33,7 @@ FoldModel = Callable[[int, np.ndarray], np.ndarray]
 FoldTerms = list[np.ndarray]
 
 
-@dataclass(frozen=True, eq=False)
-class Predictions:
+class Predictions(NamedTuple):
     """`means` is variables by rows by arms, and `chances` rows by arms."""
 
     means: np.ndarray
@@ -67,7 +66,7 @@ class CrossFitter:
         """`shares` are the chances of each arm if `known`, and otherwise a starting point."""
         arm, weights = self._arm, self._weights
         levels = np.array([np.bincount(arm, weights * v) for v in variables])
-        levels /= np.bincount(arm, weights)
+        levels = levels / np.bincount(arm, weights)
         centred = variables - levels[:, arm]
         scales = np.sqrt(centred**2 @ weights / weights.sum())
         scales[scales <= 1e-12 * np.abs(levels).max(axis=1)] = 0
@@ -95,8 +94,8 @@ class CrossFitter:
         for part in range(len(self._tests)):
             train = self._fold[rows] != part
             own = rows[train]
-            values = (matrix.compress(train, axis=1) for matrix in (inputs, shapes))
-            selector = Selector(self._basis, *values, self._weights[own])
+            own_inputs, own_shapes = inputs.compress(train, axis=1), shapes.compress(train, axis=1)
+            selector = Selector(self._basis, own_inputs, own_shapes, self._weights[own])
             for at, variable in enumerate([*arms, *targets]):
                 forced = np.ones((1, len(own))) if at < len(arms) else self._taken[own].T
                 chosen[at].append(selector.select(variable[own], forced))
@@ -194,15 +193,14 @@ def _by_arm(outputs: np.ndarray) -> np.ndarray:
 
 
 def _blend_weights(guesses: np.ndarray, target: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    triangle = np.linalg.qr((np.vstack([guesses, target]) * np.sqrt(weights)).T, mode="r")
-    bounds = (0, _LARGEST_BLEND_WEIGHT)
-    return lsq_linear(triangle[:, :-1], triangle[:, -1], bounds, method="bvls").x
+    root, bounds = np.sqrt(weights), (0, _LARGEST_BLEND_WEIGHT)
+    return lsq_linear((guesses * root).T, target * root, bounds, method="bvls").x
 
 
 def _logit_blend(
     guesses: np.ndarray, start: np.ndarray, taken: np.ndarray, weights: np.ndarray
 ) -> np.ndarray:
-    """Weights for guesses at the log-odds; all zero unless they clearly beat the constant."""
+    """Weights for guesses at the log-odds; they fade to zero unless they beat the constant."""
 
     def cost(blend: np.ndarray) -> tuple[float, np.ndarray]:
         logs = log_softmax(start + np.tensordot(blend, guesses, 1), axis=1)
@@ -211,4 +209,5 @@ def _logit_blend(
 
     nothing = np.zeros(len(guesses))
     best = minimize(cost, nothing, jac=True, bounds=[(0, _LARGEST_BLEND_WEIGHT)] * len(guesses))
-    return best.x if (cost(nothing)[0] - best.fun) * effective_size(weights) > 2 else nothing
+    gain = (cost(nothing)[0] - best.fun) * effective_size(weights)
+    return best.x * np.clip((gain - 0.5) / 3, 0, 1)

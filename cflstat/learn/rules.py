@@ -51,12 +51,13 @@ def find_rules(
             yield sides[0][0][0], []
             return
         at = tree.feature[node]
+        column, level = inputs[at]
         cut = _round_cut(ordered[at], tree.threshold[node])
         spans = [(-np.inf, cut), (cut, np.inf)]
-        for is_left, side, span in zip((True, False), sides, spans, strict=True):
+        for is_left, side, (low, high) in zip((True, False), sides, spans, strict=True):
             takes_missing = bool(tree.missing_go_to_left[node]) == is_left
             for state, conditions in side:
-                yield state, [_Condition(*inputs[at], *span, takes_missing), *conditions]
+                yield state, [_Condition(column, level, low, high, takes_missing), *conditions]
 
     found = [(state, _combined(conditions)) for state, conditions in leaves(0)]
     return [
@@ -81,7 +82,7 @@ def _round_cut(ordered: np.ndarray, rank: float) -> float:
     if rank >= len(ordered):
         return np.inf
     ends = np.flatnonzero(np.r_[ordered[:-1] < ordered[1:], True]) + 1
-    below = int(ends[max(np.searchsorted(ends, rank, side="right") - 1, 0)])
+    below = int(ends[max(int(np.searchsorted(ends, rank, side="right")) - 1, 0)])
     last, following = ordered[below - 1], ordered[min(below, len(ordered) - 1)]
     if last.is_integer() and following - last == 1:
         return float(last)

@@ -89,7 +89,7 @@ class Trainer:
         )
 
     def tensor(self, array: np.ndarray) -> Tensor:
-        return torch.as_tensor(np.require(array, np.float32, "CW"), device=self.device)
+        return torch.as_tensor(np.require(array, np.float32, ["C", "W"]), device=self.device)
 
     def network(self) -> Network:
         arrays = [parameter.cpu().numpy().copy() for parameter in self.parameters]

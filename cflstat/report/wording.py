@@ -9,7 +9,7 @@ MACROSTATE_ADJUSTMENT = (
 )
 DIAGNOSTICS = (
     "Counts are of held-out rows, averaged over orders. worst_balance is the largest weighted"
-    " difference in a covariate between the arms, in SDs. Attrition is the share without an outcome."
+    " difference in a covariate between arms, in SDs. Attrition is the share without an outcome."
 )
 BALANCE = (
     "Differences in means between the arms, in whole-sample SDs: as observed, and after weighting"
