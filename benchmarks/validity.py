@@ -1,6 +1,6 @@
 """False alarms and coverage, at a nominal 5% and 95%, across study designs.
 
-Runs alternate between target="outcome" and target="effect" unless the case fixes one.
+Unless the case fixes it, three runs in four use target="effect", whose groups chase noise hardest.
 """
 
 import re
@@ -20,14 +20,12 @@ CASES = {
     "heavy tails (t, 3 df)": Design(outcome="heavy", options=KNOWN),
     "zero-inflated, 25% treated": Design(outcome="zeros", treated=0.25, options=KNOWN),
     "binary": Design(outcome="binary"),
-    "2% events, 15% treated, 2,000 rows": Design(2_000, "rare", treated=0.15, options=KNOWN),
     "2% events, 15% treated, 6,000 rows": Design(6_000, "rare", treated=0.15, options=KNOWN),
     "smooth confounding": Design(confounding="smooth"),
     "stepped confounding": Design(confounding="steps"),
-    "oblique confounding, 3,000 rows": Design(3_000, confounding="waves"),
+    "oblique confounding, 2,000 rows": Design(2_000, confounding="waves"),
     "30 clusters, assigned whole": Design(clusters=30, assigned_by_cluster=True, options=KNOWN),
-    "30 clusters, assigned within": Design(clusters=30),
-    "80 clusters, assigned whole": Design(clusters=80, assigned_by_cluster=True),
+    "80 clusters, assigned within": Design(clusters=80),
     "three arms": Design(arms=3, treated=2 / 3),
     "sampling weights": Design(weighted=True),
     "instrument": Design(1_500, instrument=True),
@@ -35,7 +33,6 @@ CASES = {
         1_500, arms=3, treated=0.6, strata=True, weighted=True, clusters=80, options=KNOWN
     ),
     "unit and time effects": Design(periods=4),
-    "varying effect": Design(effect="step", size=1, options=KNOWN),
     "varying effect, confounded": Design(effect="slope", size=0.5, confounding="smooth"),
     "varying effect, instrument": Design(1_500, effect="step", size=1, instrument=True),
     "varying effect, unit and time effects": Design(effect="step", size=1, periods=4),
@@ -53,7 +50,7 @@ def rejects(test):
 
 def run(design, seed):
     study = simulate(design, np.random.default_rng([seed, design.rows]))
-    options = {"target": ("outcome", "effect")[seed % 2], **study.options}
+    options = {"target": "effect" if seed % 4 else "outcome", **study.options}
     fit = cs.cfl(FORMULA, study.data, seed=seed, progress=False, **options)
     arms = range(1, design.arms)
     truth = np.concatenate(

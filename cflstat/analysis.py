@@ -15,21 +15,16 @@ from cflstat.data.sample import Sample, Study, build_sample, describe_study
 from cflstat.data.table import Table
 from cflstat.describe import describe
 from cflstat.errors import CflstatError, CflstatWarning, one_of, whole_number
+from cflstat.findings import attrition, gather
 from cflstat.fit import Fit
-from cflstat.infer.comparisons import Layout
-from cflstat.infer.covariance import average
-from cflstat.infer.diagnostics import balance_table, diagnostics_table, overlap_table
-from cflstat.infer.effects import Trial, average_effect
-from cflstat.infer.heterogeneity import heterogeneity_test
+from cflstat.infer.effects import Trial
 from cflstat.infer.panel import panel_cautions
-from cflstat.infer.scores import ESTIMANDS, Scores
 from cflstat.learn.bins import Bins
 from cflstat.learn.partition import size_parameter
 from cflstat.learn.task import Options, check_options
 from cflstat.limits import MAX_SEED
-from cflstat.records import Contents, Findings, Model, Rows, Settings
-from cflstat.results import HypothesisTest
-from cflstat.runtime import one_thread, progress_bar, stream
+from cflstat.records import Contents, Model, Rows, Settings
+from cflstat.runtime import one_thread, progress_bar
 
 DEFAULT_K_WITH_TREATMENT = 3
 
@@ -133,17 +128,8 @@ def cfl(
                 held_out = stages.held_out(learned.centres)
                 begin("estimating and testing")
                 trial = Trial(sample, scores, held_out, learned.grouping.k)
-                test = heterogeneity_test(
-                    "the average effect does not vary with the covariates",
-                    [scores.partialled(*column) for column in scores.columns],
-                    [],
-                    sample,
-                    stages.features,
-                    stages.basis,
-                    stream(settings.seed, "heterogeneity"),
-                )
-                attrition = _attrition(table, study, outcomes, covariates, sample, model, labels)
-                findings = _findings(trial, test, labels, attrition)
+                lost = attrition(table, study, outcomes, covariates, sample, model, labels)
+                findings = gather(trial, stages.features, stages.basis, labels, lost, settings.seed)
             begin("describing")
             description = describe(sample, labels, account, learned.information, cautions)
 
@@ -217,48 +203,3 @@ def _check_found(found: int, options: Options) -> None:
             f"k={options.k} is too many: the covariates give only {found} distinct predictions."
             f" Use k={found}, or add covariates."
         )
-
-
-def _attrition(
-    table: Table,
-    study: Study,
-    outcomes: Sequence[Column],
-    covariates: Sequence[Column],
-    sample: Sample,
-    model: Model,
-    labels: np.ndarray,
-) -> np.ndarray:
-    """Arms by macrostates: the share of rows whose outcome is missing."""
-    k, cells = model.grouping.k, len(sample.arms) * model.grouping.k
-    lost = np.any([outcome.missing for outcome in outcomes], axis=0)
-    gone = np.zeros(cells)
-    if lost.any():
-        arm = table.factor(str(study.treatment)).with_levels(sample.arms).codes
-        rows = np.flatnonzero(lost & (arm >= 0))
-        columns = [
-            full.take(rows) if used.levels is None else full.take(rows).with_levels(used.levels)
-            for full, used in zip(covariates, sample.covariates, strict=True)
-        ]
-        states = model.grouping.label(model.encoder.transform(columns))
-        gone += np.bincount(arm[rows] * k + states, minlength=cells)
-    stayed = np.bincount(sample.arm * k + labels, minlength=cells)
-    return (gone / np.maximum(gone + stayed, 1)).reshape(-1, k)
-
-
-def _findings(
-    trial: Trial, test: HypothesisTest, labels: np.ndarray, attrition: np.ndarray
-) -> Findings:
-    sample, scores = trial.sample, trial.scores
-    layout = Layout(tuple(measure.name for measure in sample.measures()), sample.arms, trial.k)
-    estimands = ESTIMANDS if isinstance(scores, Scores) else ("ATE",)
-    balance = balance_table(trial, layout)
-    return Findings(
-        layout=layout,
-        effects=average(trial.orders()),
-        averages={estimand: average_effect(trial, estimand) for estimand in estimands},
-        heterogeneity=test,
-        diagnostics=diagnostics_table(trial, layout, balance, attrition),
-        balance=balance,
-        overlap=overlap_table(sample, scores) if isinstance(scores, Scores) else None,
-        agreement=float(np.mean((trial.labels == labels)[trial.labels >= 0])),
-    )

@@ -67,7 +67,7 @@ def one_arm_levels(sample: Sample) -> Iterator[str]:
         if (coded := _coded(covariate)) is None:
             continue
         counts = _cross_counts(coded, assigned)[1:]
-        lopsided = (counts.min(axis=1) == 0) & (counts.sum(axis=1) * smallest > 5)
+        lopsided = (counts.min(axis=1) == 0) & (counts.sum(axis=1) * smallest > 8)
         if lopsided.any() and sample.clusters is None:
             levels = [(coded.levels or ())[at] for at in np.flatnonzero(lopsided)]
             yield (

@@ -26,10 +26,12 @@ _MOST_DRAWS = 10_000
 _MOST_DRAWN_CELLS = 60_000_000
 _ENOUGH_EXCEEDANCES = 250
 # Prior variances of a z statistic's mean: one term alone, and all slopes together.
-_ONE_TERM = 12.0
+_ONE_TERM = 6.0
 _ALL_SLOPES = 2.0
-_ALL_SLOPES_WEIGHT = 0.15
+_ALL_SLOPES_WEIGHT = 0.1
 _OVERALL_WEIGHT = 0.4
+# Cross-fitted scores are not quite independent, and the largest of many z's magnifies that.
+_CROSS_FITTING_ALLOWANCE = 1.06
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,6 +136,7 @@ def _evidence(
     variances, bundled, by_bundle = variances[:, live], bundled[live], by_bundle[:, live]
     # As for intervals, a small arm's variance is not believed below the one pooled over arms.
     variance = variances.max(axis=0) * (1 if sample.clusters is None else bundled / variances[0])
+    variance *= max(noise.allowance, _CROSS_FITTING_ALLOWANCE)
     scaled = (by_bundle / np.sqrt(bundled)).astype(np.float32)
 
     slopes = np.flatnonzero(np.isin(np.flatnonzero(live), basis.slopes[:_BUNDLES]))

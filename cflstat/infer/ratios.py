@@ -16,12 +16,14 @@ class Noise:
     """A score's noise is lever times residual, and the lever depends on the row's arm.
 
     `second` and `fourth` are the lever's moments over the arms that the row might have had.
+    `allowance` multiplies the variance, to cover bias from a learned propensity.
     """
 
     lever: np.ndarray
     residual: np.ndarray
     second: np.ndarray
     fourth: np.ndarray
+    allowance: float = 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +69,7 @@ def group_ratios(moment: Moment, labels: np.ndarray, k: int, sample: Sample) -> 
         effective = expected**2 / (by_group(squares**2 * noise.fourth) + 1e-300)
         shortfall = np.maximum(expected - by_group(squares * noise.lever**2), 0) * scale / total**2
         added = shortfall * _TRUSTED_ROWS / (_TRUSTED_ROWS + effective)
-        influence *= np.sqrt(1 + added / np.where(variance > 0, variance, np.inf))
+        influence *= np.sqrt(noise.allowance + added / np.where(variance > 0, variance, np.inf))
         df = np.minimum(df, np.maximum(3 * effective, 8))
 
     flat = variance <= 1e-24 * (by_group(np.abs(top)) / total) ** 2

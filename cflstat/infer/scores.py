@@ -20,6 +20,7 @@ class Partialled:
     treatment: np.ndarray
     outcome: np.ndarray
     chance: np.ndarray | None = None
+    allowance: float = 1.0
 
     def effect(self, weights: np.ndarray) -> float:
         lever = weights * self.assignment
@@ -30,7 +31,7 @@ class Partialled:
         residual = self.outcome - self.effect(weights) * self.treatment
         if self.chance is None:
             return Noise(lever, residual, lever**2, lever**4)
-        return _noise(lever, residual, self.chance, 1 - self.chance, -self.chance)
+        return _noise(lever, residual, self.chance, 1 - self.chance, -self.chance, self.allowance)
 
     def moment(self, weights: np.ndarray) -> Moment:
         lever = self.assignment
@@ -68,6 +69,16 @@ class Scores:
         """The chance of `arm` for a row that is in it or in the control arm."""
         return self.chances[:, arm] / (self.chances[:, arm] + self.chances[:, 0])
 
+    def allowance(self, arm: int) -> float:
+        """Variance is raised by up to a fifth, as far as the covariates explain assignment.
+
+        Errors in the two models multiply into a bias that no standard error counts. In
+        simulations with strong nonlinear confounding it reached half a standard error.
+        """
+        chance = self.chance(arm)
+        explained = chance.var() / (chance.mean() * (1 - chance.mean()))
+        return 1.0 if self.known else 1 + min(0.2, 2.5 * float(explained))
+
     def partialled(self, measure: int, arm: int) -> Partialled:
         chance, compared = self.chance(arm), (self.assigned == arm) | (self.assigned == 0)
 
@@ -79,7 +90,7 @@ class Scores:
         if self.taken is not None and self.uptake is not None:
             treatment = unexplained(self.taken, self.uptake)
         outcome = unexplained(self.outcomes[measure], self.means[measure])
-        return Partialled(assignment, treatment, outcome, chance)
+        return Partialled(assignment, treatment, outcome, chance, self.allowance(arm))
 
     def moment(self, measure: int, arm: int, estimand: str, weights: np.ndarray) -> Moment:
         if estimand == "overlap":
@@ -106,7 +117,7 @@ class Scores:
     def arm_mean(self, values: np.ndarray, predicted: np.ndarray, arm: int, side: int) -> Moment:
         """The mean that `values` would have in that population if everyone were on `side`."""
         tilt, lever, residual = self.tilt(arm), self.balancing(arm, side), values - predicted
-        noise = Noise(lever, residual, lever**2, lever**4)
+        noise = Noise(lever, residual, lever**2, lever**4, self.allowance(arm))
         return Moment(tilt * predicted + lever * residual, tilt, noise)
 
     def _doubly_robust(
@@ -122,7 +133,8 @@ class Scores:
         lever = treated * up + control * down
         residual = values - np.where(treated, means[:, arm], means[:, 0])
         numerator = population * (means[:, arm] - means[:, 0]) + lever * residual
-        return Moment(numerator, population, _noise(lever, residual, self.chance(arm), up, down))
+        noise = _noise(lever, residual, self.chance(arm), up, down, self.allowance(arm))
+        return Moment(numerator, population, noise)
 
 
 @dataclass(frozen=True, eq=False)
@@ -147,8 +159,15 @@ class PanelScores:
 
 
 def _noise(
-    lever: np.ndarray, residual: np.ndarray, chance: np.ndarray, up: np.ndarray, down: np.ndarray
+    lever: np.ndarray,
+    residual: np.ndarray,
+    chance: np.ndarray,
+    up: np.ndarray,
+    down: np.ndarray,
+    allowance: float,
 ) -> Noise:
     compared, up, down = lever != 0, up * up, down * down
     second = compared * (chance * up + (1 - chance) * down)
-    return Noise(lever, residual, second, compared * (chance * up**2 + (1 - chance) * down**2))
+    return Noise(
+        lever, residual, second, compared * (chance * up**2 + (1 - chance) * down**2), allowance
+    )

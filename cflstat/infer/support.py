@@ -54,7 +54,7 @@ def weak_instrument(first_stage: Joint | None, k: int) -> list[str]:
     if first_stage is None:
         return [""] * k
     return [
-        f"the instrument is weak there (first-stage F = {f:.1f}, under {WEAKEST_FIRST_STAGE})"
+        f"the instrument is weak (first-stage F = {f:.1f}, under {WEAKEST_FIRST_STAGE})"
         * bool(f < WEAKEST_FIRST_STAGE)
         for f in first_stage_f(first_stage)
     ]

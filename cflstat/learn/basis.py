@@ -16,9 +16,9 @@ ONE, LINE, SQUARE, KINK, BUMP, ABOVE, BELOW, LEVEL = range(8)
 _FITTING_ROWS = 5_000
 _MOST_FACTORS = 200
 _MOST_LEVELS = 200
-_MOST_CELLS = 30_000_000
+_MOST_CELLS = 50_000_000
 # Prior weight of each family of terms: slopes, curves, steps, corners and other products.
-_FAMILY_WEIGHTS = np.array([0.3, 0.08, 0.35, 0.22, 0.05])
+_FAMILY_WEIGHTS = np.array([0.2, 0.04, 0.28, 0.45, 0.03])
 
 
 _FUNCTIONS: dict[int, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
@@ -145,5 +145,8 @@ def build_basis(features: Features) -> Basis:
     pairs = np.column_stack([np.r_[alone, left[usable]], np.r_[0 * alone, right[usable]]])
 
     family = np.r_[np.array([0, 0, 1, 1, 1, 2, 2, 2])[kind[alone]], np.where(stepped[usable], 3, 4)]
-    prior = (_FAMILY_WEIGHTS / np.maximum(np.bincount(family, minlength=5), 1))[family]
+    # A step that splits the rows evenly shows an effect of a given size most clearly.
+    share = np.r_[(shape_values(shapes[first:], inputs) != 0).mean(axis=1), support[usable]]
+    evenness = np.where(np.isin(family, (2, 3)), (share * (1 - share)) ** 2 + 1e-6, 1)
+    prior = evenness * (_FAMILY_WEIGHTS / (np.bincount(family, evenness, 5) + 1e-12))[family]
     return Basis(shapes, pairs, len(alone), first, prior / max(prior.sum(), 1e-12))

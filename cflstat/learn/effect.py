@@ -15,7 +15,7 @@ from cflstat.learn.predictors import EffectPredictor, Predictor, RegressorPredic
 from cflstat.learn.selection import Selector
 from cflstat.learn.task import Options
 
-MOST_EFFECT_ROWS = 50_000
+MOST_EFFECT_ROWS = 250_000
 _HUNCHES = 40
 # Prior variances, in units of a slope's sampling variance, for many small slopes at once.
 _SLOPE_PRIORS = np.array([0.0, 0.25, 1, 4, 16])
@@ -83,7 +83,8 @@ def _shrunken_fit(
     weights = weights / weights.mean()
     pull = np.abs(views * weights)
     # One huge outcome would otherwise pick whichever term isolates it.
-    views = views * np.minimum(1, (np.quantile(pull, 0.99) * 1.5 + 1e-12) / (pull + 1e-12))
+    ceiling = max(1.5 * np.quantile(pull, 0.99), 5 * np.sqrt(np.mean(pull**2))) + 1e-12
+    views = views * np.minimum(1, ceiling / (pull + 1e-12))
     selector = Selector(basis, inputs, shapes, weights)
     constant = np.ones((1, len(views)))
     clear = selector.select(views, constant)
