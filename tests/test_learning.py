@@ -86,6 +86,11 @@ def test_a_factor_of_hundreds_of_levels_is_learned_without_dummies():
     assert fit._contents.model.encoder.means.size == 0
 
 
+def test_a_large_factor_of_noise_still_gives_the_k_asked_for():
+    data = steps(1_000)[0].assign(town=np.arange(1_000) % 60)
+    assert cs.cfl("y ~ factor(town)", data, k=3).labels.nunique() == 3
+
+
 def test_missingness_itself_can_define_a_macrostate():
     data, _ = steps()
     refused = data["c"] > 0.5

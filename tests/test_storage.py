@@ -78,7 +78,8 @@ def test_a_users_partitioner_is_saved_but_a_learner_is_refused(small, tmp_path):
 def test_loading_and_predicting_need_no_torch(saved):
     code = (
         "import sys, pandas, cflstat; fit = cflstat.load_fit(sys.argv[1]);"
-        "print(fit.predict(pandas.DataFrame({'x0': [0], 'x1': [2], 'x2': [0]}))[0], 'torch' in sys.modules)"
+        "row = pandas.DataFrame({'x0': [0], 'x1': [2], 'x2': [0]});"
+        "print(fit.predict(row)[0], 'torch' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", code, saved], text=True) == "2 False\n"
 

@@ -52,7 +52,7 @@ def sensitivity(
         one, mass = trial.scores.partialled(*column), trial.shares * trial.sample.weights[:, None]
         left = (one.outcome[:, None] - np.outer(one.treatment, estimates)) ** 2
         scales.append(np.sqrt((mass * left).sum(axis=0) / (one.treatment**2 @ mass + 1e-300)))
-    scale = np.maximum(np.concatenate(scales), 1e-300)
+    scale = np.maximum(np.concatenate(scales), 1e-150)
     bias = scale * np.sqrt(outcome_share * treatment_share / (1 - treatment_share))
     margin, size = critical_value(effects.df, level) * effects.std_error, np.abs(effects.estimate)
     return pd.DataFrame(
@@ -70,4 +70,4 @@ def sensitivity(
 
 def _robustness_value(ratio: np.ndarray) -> np.ndarray:
     """The partial R2, equal for outcome and treatment, whose bias is `ratio` scales."""
-    return 2 * ratio / (np.sqrt(ratio**2 + 4) + ratio)
+    return 2 * ratio / (np.hypot(ratio, 2) + ratio)

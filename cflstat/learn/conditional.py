@@ -58,8 +58,7 @@ def fit_conditional(task: Task, options: Options, rng: np.random.Generator) -> C
     chances = predictor.network.held_out(task.features, unseen, len(task.classes.sizes))
     roots = np.sqrt(chances)
     for rows in unseen:
-        tilt = _tilt(task, np.flatnonzero(~rows))
-        roots[rows] += task.features.dense[rows, : len(tilt)] @ tilt / deals
+        roots[rows] += task.features.take(rows).linear(_tilt(task, np.flatnonzero(~rows))) / deals
     return Conditional(predictor, unseen, weigh_heads(roots, predictor.head_weights), chances)
 
 
@@ -137,10 +136,12 @@ def _tilt(task: Task, rows: np.ndarray) -> np.ndarray:
     )
     x = task.features.dense[rows, : min(task.features.plain, _MOST_TILT_COLUMNS)].astype(float)
     weighted = x.T * weights
-    ridge = np.linalg.solve(
-        weighted @ x + np.eye(x.shape[1]), weighted @ surprise.reshape(len(rows), -1)
-    )
-    return _TILT * ridge
+    surprise = surprise.reshape(len(rows), -1)
+    ridge = np.linalg.solve(weighted @ x + np.eye(x.shape[1]), weighted @ surprise)
+    by_level = np.zeros((task.features.levels, surprise.shape[1]))
+    for codes in task.features.codes[rows].T:  # a level's dummy is 2, and it is nearly all ridge
+        np.add.at(by_level, codes, 4 * weights[:, None] * surprise)
+    return _TILT * np.vstack([ridge, by_level])
 
 
 def _fit_foreign(task: Task, options: Options, unseen: np.ndarray, seed: int) -> Conditional:

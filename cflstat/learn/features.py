@@ -35,6 +35,11 @@ class Features:
     def take(self, rows: np.ndarray | slice) -> "Features":
         return Features(self.dense[rows], self.codes[rows], self.plain, self.levels)
 
+    def linear(self, slopes: np.ndarray) -> np.ndarray:
+        """Rows by outputs, given slopes for the first dense columns and then for every level."""
+        width = len(slopes) - self.levels
+        return self.dense[:, :width] @ slopes[:width] + slopes[width + self.codes].sum(axis=1)
+
     def matrix(self) -> np.ndarray:
         """Standardised covariates and dummies, for a scikit-learn learner."""
         dummies = np.zeros((len(self), self.levels))

@@ -29,7 +29,7 @@ class NetworkPredictor:
     def embed(self, features: Features) -> np.ndarray:
         roots = np.sqrt(self.network.outputs(features, len(self.head_weights)))
         if self.tilt.size:
-            roots += features.dense[:, : len(self.tilt)] @ self.tilt
+            roots += features.linear(self.tilt)
         return weigh_heads(roots, self.head_weights)
 
 
