@@ -17,6 +17,7 @@ CASES = {
     "step": Design(effect="step", size=0.5),
     "slope": Design(effect="slope", size=0.24),
     "corner": Design(effect="corner", size=0.62),
+    "crossover": Design(effect="crossover", size=0.5),
     "spread": Design(effect="spread", size=0.6),
 }
 

@@ -46,6 +46,7 @@ EFFECTS = {
     "step": lambda x: (x[:, 1] > 0.3) * 1.0,
     "slope": lambda x: x[:, 1],
     "corner": lambda x: (x[:, 1] > 0.15) * (x[:, 4] > -0.2) * 1.0,
+    "crossover": lambda x: (x[:, 5] > 0.3) * 1.0,
     "spread": lambda x: np.zeros(len(x)),
 }
 
@@ -118,6 +119,8 @@ def simulate(design: Design, rng: Generator) -> Study:
         noise = rng.standard_t(3, n) if design.outcome == "heavy" else rng.normal(size=n)
         if design.effect == "spread":
             noise *= 1 + design.size * arm * (x[:, 1] > 0)
+        if design.effect == "crossover":  # the pooled outcome shows no trace of the modifier
+            mean = mean - effect[:, 0] / 2
         y = mean + own + shock + noise
     data = pd.DataFrame(x, columns=COVARIATES).assign(y=y, d=arm, **columns)
     return Study(data, effect, mean, {"treatment": "d", **options})

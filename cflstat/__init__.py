@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from cflstat.fit import Fit, load_fit
     from cflstat.interaction import interaction_test
     from cflstat.learn.estimator import CausalFeatureLearner
+    from cflstat.matching.api import match
+    from cflstat.matching.result import Match
 
 __version__ = "0.1.0"
 __all__ = [
@@ -18,19 +20,23 @@ __all__ = [
     "CflstatError",
     "CflstatWarning",
     "Fit",
+    "Match",
     "cfl",
     "datasets",
     "interaction_test",
     "load_fit",
+    "match",
 ]
 
 # Loaded on first use, because pandas and scikit-learn take a second to import.
 _HOMES = {
     "CausalFeatureLearner": "learn.estimator",
     "Fit": "fit",
+    "Match": "matching.result",
     "cfl": "analysis",
     "interaction_test": "interaction",
     "load_fit": "fit",
+    "match": "matching.api",
 }
 
 

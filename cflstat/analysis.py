@@ -10,7 +10,9 @@ import numpy as np
 from cflstat import __version__
 from cflstat.data.checks import check_arms, check_size, one_arm_levels
 from cflstat.data.column import Column
-from cflstat.data.formula import Formula, parse_formula, refuse_id
+from cflstat.data.formula import Formula, parse_formula
+from cflstat.data.frame import refuse_id
+from cflstat.data.matched import MatchedSample
 from cflstat.data.sample import Sample, Study, build_sample, describe_study
 from cflstat.data.table import Table
 from cflstat.describe import describe
@@ -56,7 +58,7 @@ def cfl(
 
     Args:
         formula: As in R: "outcome ~ covariates".
-        data: A pandas, polars or Arrow table. It is never changed.
+        data: A pandas, polars or Arrow table, which is never changed, or the result of `match`.
         treatment: The column of arms. Leave it out of the formula.
         reference: The control arm. By default a level named control, else the first.
         propensity: "estimate" assumes only that the covariates hold all confounders. "design"
@@ -78,25 +80,31 @@ def cfl(
         device: "cpu", "cuda", or "auto" for a GPU where there is one.
         progress: Show a bar: always, never, or by default only on long fits.
     """
-    table = Table(data)
-    study = describe_study(
-        table,
-        treatment=treatment,
-        reference=reference,
-        propensity=propensity,
-        strata=strata,
-        cluster=cluster,
-        weights=weights,
-        instrument=instrument,
-        absorb=absorb,
+    design = {
+        "treatment": treatment,
+        "reference": reference,
+        "propensity": propensity,
+        "strata": strata,
+        "cluster": cluster,
+        "weights": weights,
+        "instrument": instrument,
+        "absorb": absorb,
+    }
+    matched: MatchedSample | None = (
+        getattr(type(data), "matched_sample", None) and data.matched_sample()
     )
+    table = Table(data) if matched is None else matched.table
+    study = describe_study(table, **design) if matched is None else matched.agreed_study(design)
     options = check_options(k, bins, binning, learner, partitioner, device, n_jobs)
-    parsed = parse_formula(formula, table, study.columns)
+    parsed = parse_formula(formula, table, [*study.columns, *(matched.reserved if matched else ())])
     _check_roles(parsed, study, one_of("target", target, ("outcome", "effect")))
     outcomes, covariates = parsed.outcome_columns(table), parsed.covariate_columns(table)
-    sample, account = build_sample(table, study, outcomes, covariates)
+    sample, account = build_sample(
+        table, study, outcomes, covariates, excluded=matched.excluded if matched else None
+    )
     chosen = _settle_k(options, study, automatic=isinstance(k, str))
     cautions = _check_sample(sample, chosen)
+    notes = (*cautions, *(matched.notes if matched else ()))
     custom = {
         "learner": learner is not None,
         "partitioner": not isinstance(options.partitioner, str),
@@ -110,12 +118,12 @@ def cfl(
         tuple(name for name, given in custom.items() if given),
     )
 
-    with progress_bar(2 if treatment is None else 5, progress) as begin:
+    with progress_bar(2 if study.treatment is None else 5, progress) as begin:
         from cflstat.stages import Stages  # loads torch, so bad input is refused before it
 
         with one_thread():
             stages, findings, held_out, scores = Stages(sample, settings), None, None, None
-            if treatment is not None:
+            if study.treatment is not None:
                 begin("scoring rows")
                 scores = stages.scores
             begin("learning macrostates")
@@ -131,7 +139,7 @@ def cfl(
                 lost = attrition(table, study, outcomes, covariates, sample, model, labels)
                 findings = gather(trial, stages.features, stages.basis, labels, lost, settings.seed)
             begin("describing")
-            description = describe(sample, labels, account, learned.information, cautions)
+            description = describe(sample, labels, account, learned.information, notes)
 
     for caution in cautions:
         warnings.warn(caution, CflstatWarning, stacklevel=2)

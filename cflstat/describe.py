@@ -1,12 +1,11 @@
 """Who is in each macrostate: means, and rules in words."""
 
-from collections.abc import Collection
-
 import numpy as np
 import pandas as pd
 
 from cflstat.data.column import Column
 from cflstat.data.sample import RowAccount, Sample
+from cflstat.data.table import unused_name
 from cflstat.infer.diagnostics import numeric_parts, weighted_means
 from cflstat.infer.groups import dummies
 from cflstat.learn.model import Information
@@ -58,13 +57,6 @@ def summarise_rules(sample: Sample, labels: np.ndarray, depth: int) -> Rules:
     if unnamed := sorted(set(range(1, labels.max() + 2)) - set(table["macrostate"])):
         note += f" No simple rule describes macrostate {', '.join(map(str, unnamed))}."
     return Rules("Macrostates in words", table, (note,), agreement=agreement)
-
-
-def unused_name(name: str, taken: Collection[str]) -> str:
-    """Our own columns give way to the user's."""
-    while name in taken:
-        name += "_"
-    return name
 
 
 def _spread(column: Column) -> float:

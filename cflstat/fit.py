@@ -206,7 +206,7 @@ class Fit(TreatmentQuestions):
             )
         used = slice(None) if self._contents.rows is None else self._rows.sample.rows
         pair = (values[0], values[1] if arm is None else arm)
-        return [self._label(table.with_constant(column, value))[used] for value in pair]
+        return [self._label(table.with_columns({column: value}))[used] for value in pair]
 
     def _per_row(self, labels: np.ndarray) -> pd.Series:
         values = np.zeros(len(self._rows.index), np.int64)

@@ -9,9 +9,10 @@ import pandas as pd
 
 from cflstat import provenance
 from cflstat.data.column import Column
-from cflstat.data.formula import Formula, named_columns, parse_formula
-from cflstat.data.sample import Sample, build_sample, crossed, describe_study
-from cflstat.data.table import Table, from_series
+from cflstat.data.formula import Formula, parse_formula
+from cflstat.data.groups import read_groups
+from cflstat.data.sample import Sample, build_sample, describe_study
+from cflstat.data.table import Table
 from cflstat.errors import CflstatError
 from cflstat.infer.comparisons import Layout
 from cflstat.infer.covariance import summarise, wald, withheld_test
@@ -64,16 +65,12 @@ def interaction_test(
     )
     if cluster is None and vcov in ROW_KINDS:
         study = replace(study, cluster=None)
-    group = _read_groups(groups, table)
+    group = read_groups(groups, table, "groups")
     parsed = _controls_only(parse_formula(formula, table, [*study.columns, group.name]), treatment)
     outcomes = parsed.outcome_columns(table)
-    if provenance.was_learned_from(group, parsed.outcome_sources):
-        raise CflstatError(
-            "These groups are fit.labels, which were learned from this outcome on these rows, so"
-            " a test across them would give false discoveries. Use fit.interaction_test(), or"
-            " pass fit.heldout_labels."
-        )
-    required = [group, *parsed.covariate_columns(table)]
+    provenance.refuse_final_labels(group, parsed.outcome_sources)
+    frame = parsed.frame(table)
+    required = [group, *frame.covariates()]
     sample, account = build_sample(table, study, outcomes, [], required)
     if len(measures := sample.measures()) > 1:
         raise CflstatError("interaction_test() takes one numeric or two-level outcome at a time.")
@@ -83,7 +80,7 @@ def interaction_test(
     kind, count = choose_vcov(vcov, sample), len(group.levels or ())
     members = dummies(group.codes, count)
     mains = [Column("(Intercept)", np.ones(len(sample))), *_contrast_columns(group)]
-    controls = [*mains, *parsed.regressors(table, sample.rows)]
+    controls = [*mains, *frame.restricted(sample.rows).regressors()]
     matrix = np.column_stack([column.values for column in controls])
     with one_thread():
         fit = regress_in_groups(sample, measures[0].values, members, matrix, kind)
@@ -117,25 +114,6 @@ def interaction_test(
         coefficients=summarise(coefficients, pd.DataFrame({"term": names}), "Coefficients", level),
         effects=effects,
     )
-
-
-def _read_groups(groups: Any, table: Table) -> Column:
-    names = list(groups) if isinstance(groups, list | tuple) else [groups]
-    if all(isinstance(name, str) for name in names) and 0 < len(names) < len(table):
-        factors = [
-            table.column(name) and table.factor(name) if name in table.names
-            else named_columns(name, table)[0].as_factor()
-            for name in names
-        ]  # fmt: skip
-        return crossed(factors) or factors[0]
-    if np.ndim(groups) != 1 or len(groups) != len(table):
-        raise CflstatError(
-            f"groups= must name a column, or hold one value for each of the {len(table):,} rows."
-        )
-    if isinstance(groups, pd.Series) and not groups.index.equals(table.index):
-        raise CflstatError("The index of groups= differs from the data's. Align the two first.")
-    series = pd.Series(groups)
-    return from_series(str(series.name or "group"), series).as_factor()
 
 
 def _controls_only(formula: Formula, treatment: str) -> Formula:

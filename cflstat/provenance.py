@@ -9,6 +9,7 @@ from hashlib import blake2b
 import numpy as np
 
 from cflstat.data.column import Column
+from cflstat.errors import CflstatError
 
 _learned_from: dict[bytes, set[str]] = {}
 
@@ -18,12 +19,17 @@ def remember(labels: np.ndarray, outcome_sources: Collection[str]) -> None:
     _learned_from.setdefault(_digest(labels), set()).update(outcome_sources)
 
 
-def was_learned_from(groups: Column, outcome_sources: Collection[str]) -> bool:
+def refuse_final_labels(groups: Column, outcome_sources: Collection[str]) -> None:
     levels = groups.levels or ()
     if not all(level.isdecimal() and len(level) < 3 for level in levels):
-        return False
+        return
     labels = np.array([*map(float, levels), np.nan])[groups.codes]
-    return not _learned_from.get(_digest(labels), set()).isdisjoint(outcome_sources)
+    if not _learned_from.get(_digest(labels), set()).isdisjoint(outcome_sources):
+        raise CflstatError(
+            "These groups are fit.labels, which were learned from this outcome on these rows, so"
+            " a test across them would give false discoveries. Use fit.interaction_test(), or"
+            " pass fit.heldout_labels."
+        )
 
 
 def _digest(labels: np.ndarray) -> bytes:

@@ -77,6 +77,20 @@ class Stability(Report):
     agreement: dict[str, float]
 
 
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Balance(Report):
+    """`sizes` counts the rows behind the table, with their effective sample sizes."""
+
+    sizes: Report
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Bounds(Report):
+    """`tipping_point` is the least hidden bias that could make the result insignificant."""
+
+    tipping_point: float
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class HypothesisTest(_Printed):
     """If the test could not be made, its numbers are NaN and `withheld` says why."""

@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 
 from cflstat.data.column import label
-from cflstat.data.formula import named_columns, refuse_id
+from cflstat.data.formula import named_columns
+from cflstat.data.frame import refuse_id
 from cflstat.data.table import Table
 from cflstat.errors import CflstatError, fraction, listing, one_of, whole_number
 from cflstat.infer import policy

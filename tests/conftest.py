@@ -33,6 +33,19 @@ def real_data():
 
 
 @pytest.fixture(scope="session")
+def r():
+    """R, through rpy2. CI must have it."""
+    try:
+        from rpy2 import robjects
+
+        robjects.r('stopifnot(packageVersion("MatchIt") >= "4.7.2")')
+    except Exception as error:
+        stop = pytest.fail if os.environ.get("CI") else pytest.skip
+        stop(f"R with MatchIt 4.7.2 is not available through rpy2: {error}")
+    return robjects.r
+
+
+@pytest.fixture(scope="session")
 def nsw():
     return cs.datasets.load("nsw")
 

@@ -1,16 +1,18 @@
 """Whether a sample can answer the question asked of it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from cflstat.data.column import Column
 from cflstat.data.sample import Sample
 from cflstat.errors import CflstatError, listing
+from cflstat.splits import scatter
 
 _FEWEST_ARM_ROWS = 10
 _FEWEST_ARM_CLUSTERS = 3
 _MOST_CODES = 12
+_SCREENED_ROWS = 5_000
 
 
 def check_size(sample: Sample, k: int) -> None:
@@ -51,12 +53,17 @@ def check_arms(sample: Sample) -> None:
                     f" {_FEWEST_ARM_ROWS} rows in {_FEWEST_ARM_CLUSTERS} independent units."
                     " Merge it with another arm or remove its rows."
                 )
-        for covariate in sample.covariates:
-            if _reveals(covariate, factor):
-                raise CflstatError(
-                    f"The covariate {covariate.name!r} reveals {factor.name!r}: the arms share none"
-                    " of its values, so there is no overlap. Remove it from the formula."
-                )
+        check_unrevealed(sample.covariates, factor)
+
+
+def check_unrevealed(covariates: Sequence[Column], factor: Column) -> None:
+    some = scatter(len(factor), _SCREENED_ROWS)
+    for covariate in covariates:
+        if all(_reveals(covariate.take(rows), factor.take(rows)) for rows in (some, slice(None))):
+            raise CflstatError(
+                f"The covariate {covariate.name!r} reveals {factor.name!r}: it separates the arms"
+                " perfectly, so there is no overlap. Remove it from the formula."
+            )
 
 
 def one_arm_levels(sample: Sample) -> Iterator[str]:

@@ -2,21 +2,19 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
-from itertools import product
-from math import comb, prod
+from math import comb
 from typing import Any
 
 import numpy as np
 
 from cflstat.data.column import Column
 from cflstat.data.expression import NAME, TOKEN, Expression, Memory, quote
+from cflstat.data.frame import ModelFrame, check_width
 from cflstat.data.table import Table
 from cflstat.errors import CflstatError
-from cflstat.limits import MAX_COVARIATES, MAX_LEVELS, MAX_OUTCOMES
+from cflstat.limits import MAX_OUTCOMES
 
 _TERM_OPERATORS = {"+", "-", "*", ":", "/", "^", "**", "(", ")"}
-# A factor with more levels than this, and under two rows a level, identifies rows.
-_FEW_LEVELS = 20
 
 
 @dataclass(frozen=True)
@@ -46,48 +44,14 @@ class Formula:
         return [name for text in self.outcomes for name in Expression(text).columns]
 
     def outcome_columns(self, table: Table) -> list[Column]:
-        return [column for text in self.outcomes for column in self._evaluate(text, table)]
+        return [column for text in self.outcomes for column in evaluate(text, table, self.memory)]
+
+    def frame(self, table: Table) -> ModelFrame:
+        values = {text: evaluate(text, table, self.memory) for text in self.variables}
+        return ModelFrame(self.terms, values)
 
     def covariate_columns(self, table: Table) -> list[Column]:
-        """Each variable once, then the products of numeric ones.
-
-        Learners find interactions with factors by themselves, so those add no column.
-        """
-        values = {text: self._evaluate(text, table) for text in self.variables}
-        columns = [column for group in values.values() for column in group]
-        for term in self.terms:
-            parts = [values[text] for text in term]
-            if len(term) > 1 and all(part[0].levels is None for part in parts):
-                columns += _products(parts)
-        return columns
-
-    def regressors(self, table: Table, rows: np.ndarray) -> list[Column]:
-        """Numeric columns that, with an intercept, span R's model matrix on the given rows."""
-        values = {
-            text: [column.take(rows).trimmed() for column in self._evaluate(text, table)]
-            for text in self.variables
-        }
-        for group in values.values():
-            refuse_id(group[0])
-        present = {frozenset(term) for term in (*self.terms, ())}
-        columns: list[Column] = []
-        for term in self.terms:
-            widths = (sum(len(c.levels or "x") for c in values[text]) for text in term)
-            _check_width(len(columns) + prod(widths))
-            # As in R, a factor keeps its first level unless the term without it is present.
-            parts = [
-                [
-                    indicator
-                    for column in values[text]
-                    for indicator in column.indicators(frozenset(term) - {text} in present)
-                ]
-                for text in term
-            ]
-            columns += _products(parts)
-        return columns
-
-    def _evaluate(self, text: str, table: Table) -> list[Column]:
-        return evaluate(text, table, self.memory)
+        return self.frame(table).covariates()
 
 
 def evaluate(text: str, table: Table, memory: Memory) -> list[Column]:
@@ -111,16 +75,6 @@ def named_columns(names: object, table: Table) -> list[Column]:
         raise CflstatError(f"Give column names as text or a list of text, not {names!r:.60}.")
     texts = [quote(item) if item in table.names else item for item in items]
     return [column for text in texts for column in evaluate(text, table, {})]
-
-
-def refuse_id(column: Column) -> None:
-    levels, rows = len(column.levels or ()), int((~column.missing).sum())
-    if levels > MAX_LEVELS or (levels > _FEW_LEVELS and 2 * levels > rows):
-        raise CflstatError(
-            f"{column.name!r} has {levels:,} levels in {rows:,} rows, so it looks like an id."
-            " Leave it out of the formula (after `.`, subtract it), or pass it as cluster=."
-            f" A factor needs two rows a level and at most {MAX_LEVELS:,} levels."
-        )
 
 
 def parse_formula(text: object, table: Table, reserved: Collection[str] = ()) -> Formula:
@@ -191,11 +145,11 @@ def _terms(right: str, table: Table, others: list[str]) -> tuple[tuple[str, ...]
     algebra: list[str] = []
     for piece in _pieces(right):
         if piece == ".":
-            _check_width(len(others))
+            check_width(len(others))
             algebra.append(_balanced_sum([placeholder(text) for text in others]))
         elif piece in _TERM_OPERATORS or piece.isdigit():
             if piece.isdigit() and algebra[-1:] in (["^"], ["**"]):
-                _check_width(comb(len(placeholders), min(int(piece), len(placeholders) // 2)))
+                check_width(comb(len(placeholders), min(int(piece), len(placeholders) // 2)))
             algebra.append(piece)
         elif NAME.match(piece):
             algebra.append(placeholder(piece))
@@ -213,7 +167,7 @@ def _terms(right: str, table: Table, others: list[str]) -> tuple[tuple[str, ...]
         ) from None
     texts = {name: text for text, name in placeholders.items()}
     terms = [tuple(texts[f.expr] for f in term.factors if f.expr in texts) for term in parsed]
-    _check_width(len(terms))
+    check_width(len(terms))
     return tuple(term for term in terms if term)
 
 
@@ -223,18 +177,3 @@ def _balanced_sum(names: list[str]) -> str:
         return names[0] if names else "1"
     half = len(names) // 2
     return f"({_balanced_sum(names[:half])} + {_balanced_sum(names[half:])})"
-
-
-def _products(parts: list[list[Column]]) -> list[Column]:
-    return [
-        Column(":".join(c.name for c in columns), np.prod([c.values for c in columns], axis=0))
-        for columns in product(*parts)
-    ]
-
-
-def _check_width(columns: int) -> None:
-    if columns > MAX_COVARIATES:
-        raise CflstatError(
-            f"The formula expands to over {MAX_COVARIATES:,} columns, which is the limit."
-            " Name fewer covariates or interactions."
-        )

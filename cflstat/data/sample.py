@@ -26,6 +26,7 @@ class Study:
     weights: str | None = None
     instrument: str | None = None
     absorb: tuple[str, ...] = ()
+    matched: bool = False
 
     @property
     def propensity_column(self) -> str | None:
@@ -175,10 +176,14 @@ def build_sample(
     outcomes: Sequence[Column],
     covariates: Sequence[Column],
     required: Sequence[Column] = (),
+    excluded: dict[str, np.ndarray] | None = None,
 ) -> tuple[Sample, RowAccount]:
-    """Drop and count the rows that lack an outcome, a design column or a `required` one."""
-    treatment = _levels(table, study.treatment)
-    instrument = _levels(table, study.instrument)
+    """Drop and count the rows that lack an outcome, a design column or a `required` one.
+
+    `excluded` gives rows to drop first, by reason.
+    """
+    treatment = table.labels(study.treatment) if study.treatment else None
+    instrument = table.labels(study.instrument) if study.instrument else None
     cluster = table.factor(study.cluster) if study.cluster else None
     strata = crossed([table.factor(name) for name in study.strata])
     absorb = [table.factor(name) for name in study.absorb]
@@ -186,6 +191,8 @@ def build_sample(
     propensity = _numbers(table, study.propensity_column, "propensity")
 
     rows = RowFilter(len(table))
+    for reason, lost in (excluded or {}).items():
+        rows.drop(lost, reason)
     design = [treatment, instrument, weights, cluster, strata, propensity, *absorb]
     rows.drop_missing([*outcomes, *design, *required])
     if weights is not None:
@@ -201,7 +208,7 @@ def build_sample(
         covariates=tuple(column.take(subset).trimmed() for column in covariates),
         weights=raw_weights / raw_weights.mean(),
         clusters=None if cluster is None else _cluster_codes(cluster.take(kept)),
-        treatment=treatment and _arms(treatment.take(kept), study.reference, "treatment"),
+        treatment=treatment and _arms(treatment.take(subset), study.reference, "treatment"),
         strata=strata and strata.take(kept).as_factor(),
         propensity=None if propensity is None else _checked_chances(propensity.take(kept)),
         instrument=instrument and _arms(instrument.take(kept), None, "instrument"),
@@ -265,13 +272,6 @@ def read_weights(table: Table, name: str | None) -> Column | None:
             " more: set missing-value codes to missing."
         )
     return weights
-
-
-def _levels(table: Table, name: str | None) -> Column | None:
-    if name is None:
-        return None
-    table.column(name)  # 'Yes' beside 'yes' must not become two arms
-    return table.factor(name)
 
 
 def _numbers(table: Table, name: str | None, role: str) -> Column | None:

@@ -1,5 +1,6 @@
 """Reading columns out of the user's table, which is never changed."""
 
+from collections.abc import Collection, Mapping
 from copy import copy
 from typing import Any
 
@@ -33,7 +34,7 @@ class Table:
             self.index = pd.RangeIndex(len(self._frame))
         self.names = [str(name) for name in self._frame.columns]
         self._keys = dict(zip(self.names, self._frame.columns, strict=True))
-        self._fixed: dict[str, object] = {}
+        self._added: dict[str, pd.Series] = {}
 
     def __len__(self) -> int:
         return len(self.index)
@@ -49,8 +50,8 @@ class Table:
 
     def series(self, name: str) -> pd.Series:
         self.require(name)
-        if name in self._fixed:
-            return pd.Series([self._fixed[name]] * len(self))
+        if name in self._added:
+            return self._added[name]
         found = self._frame[self._keys[name]]
         if isinstance(found, pd.Series):
             return found
@@ -58,19 +59,38 @@ class Table:
             return pd.Series(pd.Categorical(found.to_list(), list(found.dtype.categories)))
         return pd.Series(found.to_numpy())
 
-    def with_constant(self, name: str, value: object) -> "Table":
-        """The table as if every row had this value in one column."""
-        changed = copy(self)
-        changed._fixed = {name: value}
-        return changed
+    def with_columns(self, columns: Mapping[str, Any]) -> "Table":
+        """A view with these columns (one value, or one for each row) added or replaced."""
+        view = copy(self)
+        added = {name: pd.Series(v, pd.RangeIndex(len(self))) for name, v in columns.items()}
+        view._added, view._keys = self._added | added, self._keys | {name: name for name in added}
+        view.names = [*self.names, *(name for name in added if name not in self._keys)]
+        return view
+
+    def extract(self, rows: np.ndarray, extra: Mapping[str, np.ndarray]) -> Any:
+        """Some rows with `extra` columns, in the kind of table that the user gave."""
+        extra = {unused_name(name, self.names): values for name, values in extra.items()}
+        if isinstance(self._frame, pd.DataFrame):
+            return self._frame.iloc[rows].assign(**extra)
+        backend = nw.get_native_namespace(self._frame)
+        columns = (nw.new_series(name, values, backend=backend) for name, values in extra.items())
+        return self._frame[rows].with_columns(*columns).to_native()
 
     def column(self, name: str) -> Column:
         """A variable of the model. Text is checked for the usual damage."""
         series = self.series(name)
         column = from_series(name, series)
         if column.levels is not None and not isinstance(series.dtype, pd.CategoricalDtype):
-            _check_text(column)
+            _check_not_numbers(column)
+            _check_spelling(column)
         return column
+
+    def labels(self, name: str) -> Column:
+        """Arms or groups, in which 'Yes' beside 'yes' must not pass as two levels."""
+        factor, dtype = self.factor(name), self.series(name).dtype
+        if types.is_string_dtype(dtype):
+            _check_spelling(factor)
+        return factor
 
     def factor(self, name: str) -> Column:
         """A column of labels, such as ids, taken as they are."""
@@ -78,6 +98,13 @@ class Table:
         if types.is_integer_dtype(series.dtype) or types.is_bool_dtype(series.dtype):
             return _factor(name, series)  # long ids would collide as floats
         return from_series(name, series).as_factor()
+
+
+def unused_name(name: str, taken: Collection[str]) -> str:
+    """Our own columns give way to the user's."""
+    while name in taken:
+        name += "_"
+    return name
 
 
 def from_series(name: str, series: pd.Series) -> Column:
@@ -106,10 +133,11 @@ def _factor(name: str, series: pd.Series) -> Column:
     ordered = bool(getattr(series.dtype, "ordered", False))
     column = Column(name, np.where(codes < 0, np.nan, codes), levels, ordered)
     # Stata and spreadsheets store missing text as an empty string.
-    return column.with_levels(tuple(dict.fromkeys(level for level in levels if level.strip())))
+    named = tuple(dict.fromkeys(level for level in levels if level.strip()))
+    return column if named == levels else column.with_levels(named)
 
 
-def _check_text(column: Column) -> None:
+def _check_not_numbers(column: Column) -> None:
     levels = pd.Series(column.levels, dtype=object)
     numeric = pd.to_numeric(levels.str.replace(r"[,$%\s]", "", regex=True), errors="coerce").notna()
     if numeric.sum() > _MOST_NUMERIC_LEVELS and numeric.mean() > 0.7:
@@ -119,6 +147,10 @@ def _check_text(column: Column) -> None:
             f"Column {column.name!r} holds numbers stored as text, such as {example!r}. Convert it"
             f" to numbers, or write factor({column.name}) if they are codes."
         )
+
+
+def _check_spelling(column: Column) -> None:
+    levels = pd.Series(column.levels, dtype=object)
     folded = levels.str.strip().str.casefold()
     if folded.duplicated().any():
         twins = levels[folded == folded[folded.duplicated()].iloc[0]]

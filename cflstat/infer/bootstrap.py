@@ -32,6 +32,7 @@ def bootstrap(
     draws: int,
     level: float,
     rng: np.random.Generator,
+    order_count: int = ORDERS,
 ) -> Bootstrap:
     """Symmetric bootstrap-t intervals. `joint` is the orders' average, if already known."""
     if draws * len(labels) > _MOST_REPLICATE_CELLS:
@@ -45,7 +46,7 @@ def bootstrap(
         statistics = multiplier_draws(joint, draws, rng)
         errors = statistics * joint.std_error
     else:
-        counts = [len(part) for part in np.array_split(range(draws), ORDERS)]
+        counts = [len(part) for part in np.array_split(range(draws), order_count)]
         parts = [_resample(one, count, rng) for one, count in zip(orders(), counts, strict=True)]
         errors, statistics = (np.vstack(side) for side in zip(*parts, strict=True))
     worked = np.isfinite(statistics[:, usable]).all(axis=1)

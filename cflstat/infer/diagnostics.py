@@ -45,7 +45,10 @@ def check_overlap(sample: Sample, scores: Scores) -> None:
     for arm in range(1, scores.chances.shape[1]):
         compared = (scores.assigned == arm) | (scores.assigned == 0)
         treated = scores.assigned[compared] == arm
-        if np.mean((treated - scores.chance(arm)[compared]) ** 2) < _LEAST_OVERLAP * treated.var():
+        weights = sample.weights[compared]
+        guesses = (scores.chance(arm)[compared], np.average(treated, weights=weights))
+        unexplained, total = (weights @ (treated - guess) ** 2 for guess in guesses)
+        if unexplained < _LEAST_OVERLAP * total:
             factor = sample.instrument or sample.treatment
             raise CflstatError(
                 f"There is almost no overlap: together the covariates reveal"

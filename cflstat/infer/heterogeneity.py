@@ -16,6 +16,7 @@ from cflstat.infer.covariance import withheld_test
 from cflstat.infer.scores import Partialled
 from cflstat.learn.basis import Basis, inputs_of, shape_values
 from cflstat.learn.features import Features
+from cflstat.learn.focus import focused_prior
 from cflstat.results import HypothesisTest
 
 # Units are pooled at random into this many bundles, so that a draw's cost is not the rows'.
@@ -129,7 +130,12 @@ def _evidence(
     by_bundle[:, :-1] -= by_bundle[:, -1:] * centre
     bundled = np.einsum("bt,bt->t", by_bundle, by_bundle)
 
-    prior = np.r_[basis.prior, _OVERALL_WEIGHT if zero else 0]
+    prior = basis.prior
+    if scores.observed is not None:
+        outcome, treatment = scores.observed
+        pooled_outcome = outcome - scores.effect(weights) * treatment
+        prior = focused_prior(basis, features, pooled_outcome, weights * (scores.assignment != 0))
+    prior = np.r_[prior, _OVERALL_WEIGHT if zero else 0]
     live = (prior > 0) & (np.minimum(variances[0], bundled) > 1e-4 * np.r_[squared[0], 0] + 1e-9)
     if not live.any():
         return None

@@ -14,6 +14,7 @@ class Partialled:
     """Assignment, treatment and outcome, each less what the covariates predict of it.
 
     `chance` is that of the treated side, where assignment is a draw between two arms.
+    `observed` then holds the outcome and treatment before partialling.
     """
 
     assignment: np.ndarray
@@ -21,6 +22,7 @@ class Partialled:
     outcome: np.ndarray
     chance: np.ndarray | None = None
     allowance: float = 1.0
+    observed: tuple[np.ndarray, np.ndarray] | None = None
 
     def effect(self, weights: np.ndarray) -> float:
         lever = weights * self.assignment
@@ -90,7 +92,11 @@ class Scores:
         if self.taken is not None and self.uptake is not None:
             treatment = unexplained(self.taken, self.uptake)
         outcome = unexplained(self.outcomes[measure], self.means[measure])
-        return Partialled(assignment, treatment, outcome, chance, self.allowance(arm))
+        observed = (
+            self.outcomes[measure],
+            self.assigned == arm if self.taken is None else self.taken,
+        )
+        return Partialled(assignment, treatment, outcome, chance, self.allowance(arm), observed)
 
     def moment(self, measure: int, arm: int, estimand: str, weights: np.ndarray) -> Moment:
         if estimand == "overlap":

@@ -86,10 +86,11 @@ def _round_cut(ordered: np.ndarray, rank: float) -> float:
     last, following = ordered[below - 1], ordered[min(below, len(ordered) - 1)]
     if last.is_integer() and following - last == 1:
         return float(last)
+    slack = len(ordered) / 1_000 + (len(ordered) > 300)
     for digits in range(1, 16):
         for near in (last, (last + following) / 2):
             cut = float(f"{near:.{digits}g}")
-            if abs(np.searchsorted(ordered, cut, side="right") - below) <= len(ordered) / 1_000:
+            if abs(np.searchsorted(ordered, cut, side="right") - below) <= slack:
                 return cut
     return float(last)
 

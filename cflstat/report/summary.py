@@ -8,7 +8,7 @@ import pandas as pd
 
 from cflstat.records import Contents, Description
 from cflstat.report import wording
-from cflstat.report.text import WIDTH, grid, numbers, paragraphs, render, test_text
+from cflstat.report.text import WIDTH, facts, grid, numbers, paragraphs, render, test_text
 from cflstat.results import Estimates, HypothesisTest, Report
 
 _MOST_COVARIATES = 12
@@ -52,22 +52,18 @@ def summary(
 def _heading(contents: Contents) -> str:
     settings, description = contents.settings, contents.description
     study, k = settings.study, description.k
-    facts = {"Formula": textwrap.shorten(settings.formula.text, 400, placeholder=" ...")}
+    lines: dict[str, str | None] = {"Formula": settings.formula.text}
     if contents.findings is not None:
         control, *others = contents.findings.layout.arms
-        facts["Treatment"] = f"{study.treatment}: {', '.join(others)} against control arm {control}"
-        facts["Design"] = wording.design(study)
-    facts["Rows"] = str(description.account)
-    if study.cluster:
-        facts["Clusters"] = f"{description.clusters:,} of {study.cluster}"
-    if study.weights:
-        facts["Weights"] = study.weights
-    facts["Seed"] = str(settings.seed)
-    lines = [
-        textwrap.fill(text, WIDTH, initial_indent=f"  {name:<11}", subsequent_indent=" " * 13)
-        for name, text in facts.items()
-    ]
-    return "\n".join([f"Causal Feature Learning: {k} macrostate{'s' * (k > 1)}", *lines])
+        lines["Treatment"] = f"{study.treatment}: {', '.join(others)} against control arm {control}"
+        lines["Design"] = wording.design(study)
+    lines |= {
+        "Rows": str(description.account),
+        "Clusters": study.cluster and f"{description.clusters:,} of {study.cluster}",
+        "Weights": study.weights,
+        "Seed": str(settings.seed),
+    }
+    return "\n".join([f"Causal Feature Learning: {k} macrostate{'s' * (k > 1)}", *facts(lines)])
 
 
 def _meaning(contents: Contents) -> str:

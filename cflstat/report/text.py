@@ -2,12 +2,20 @@
 
 import math
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 
-from cflstat.results import Bootstrap, Estimates, HypothesisTest, InteractionTest, Report, Rules
+from cflstat.results import (
+    Balance,
+    Bootstrap,
+    Estimates,
+    HypothesisTest,
+    InteractionTest,
+    Report,
+    Rules,
+)
 
 WIDTH = 92
 _MOST_ROWS = 120
@@ -21,6 +29,8 @@ def render(result: object) -> str:
         return test_text(result)
     assert isinstance(result, Report)
     table = result.tidy()
+    if isinstance(result, Balance):
+        return "\n".join([result.title, *_balance(table), "", render(result.sizes)])
     if isinstance(result, Rules):
         body = _rules(table)
     else:
@@ -50,6 +60,20 @@ def paragraphs(texts: Iterable[str], indent: str = "  ") -> list[str]:
             text, WIDTH, initial_indent=indent, subsequent_indent="  ", break_on_hyphens=False
         )
         for text in texts
+    ]
+
+
+def facts(lines: Mapping[str, str | None]) -> list[str]:
+    """Labelled lines, leaving out those with nothing to say."""
+    return [
+        textwrap.fill(
+            textwrap.shorten(text, 400, placeholder=" ..."),
+            WIDTH,
+            initial_indent=f"  {name:<11}",
+            subsequent_indent=" " * 13,
+        )
+        for name, text in lines.items()
+        if text
     ]
 
 
@@ -98,10 +122,30 @@ def _plain(table: pd.DataFrame) -> list[str]:
     table = table.drop(columns=list(_SAID_BY_TERM), errors="ignore") if "term" in table else table
     floats = [pd.api.types.is_float_dtype(kind) for kind in table.dtypes]
     columns = [
-        numbers(column) if numeric else [str(value) for value in column]
+        numbers(column)
+        if numeric
+        else [f"{value:,}" if isinstance(value, int) else str(value) for value in column]
         for numeric, (_, column) in zip(floats, table.items(), strict=True)
     ]
-    return grid(list(table.columns), zip(*columns, strict=True), int(np.argmax([*floats, True])))
+    return grid(
+        list(table.columns),
+        zip(*columns, strict=True),
+        max(int(np.argmax([*map(pd.api.types.is_numeric_dtype, table.dtypes), True])), 1),
+    )
+
+
+def _balance(table: pd.DataFrame) -> list[str]:
+    names = list(table.columns[: table.columns.get_loc("covariate") + 1])
+    figures = [
+        f"{name}_{stage}"
+        for name in ("std_difference", "variance_ratio", "ecdf_max")
+        for stage in ("before", "after")
+    ]
+    shown = table.head(_MOST_ROWS)
+    rows = [[*map(str, row[names]), *numbers(row[figures], 0.1)] for _, row in shown.iterrows()]
+    top = [*[""] * len(names), "std. diff.", "", "var. ratio", "", "eCDF max", ""]
+    more = [f"  ... {len(table) - len(shown):,} more rows in tidy()"] * (len(table) > len(shown))
+    return [*grid(top, [[*names, *["before", "after"] * 3], *rows], len(names)), *more]
 
 
 def _rules(table: pd.DataFrame) -> list[str]:

@@ -1,7 +1,10 @@
 """Sentences that tell a reader what a table means."""
 
+from collections.abc import Iterable
+
 from cflstat.data.sample import Study
 from cflstat.learn.model import Information
+from cflstat.matching.plan import Plan
 
 MACROSTATE_ADJUSTMENT = (
     "Held-out macrostate dummies stand in for the covariates. Without random assignment a few"
@@ -34,6 +37,8 @@ def design(study: Study) -> str:
         return f"{subject} randomised{strata}"
     if study.propensity_column:
         return f"{subject} randomised with the chances in {study.propensity}"
+    if study.matched:
+        return "matched, then adjusted again; assumes that the covariates hold every confounder"
     return (
         f"propensity estimated{strata}; assumes that the covariates hold every confounder of"
         f" {subject} (if it was randomised, pass propensity='design')"
@@ -86,4 +91,59 @@ def sensitivity(outcome_share: float, treatment_share: float) -> str:
         f"The intervals allow for a confounder that explains {outcome_share:.1%} of the outcome's"
         f" and {treatment_share:.1%} of the treatment's remaining variance. The last columns give"
         " the share of both that would bring the estimate, or its interval, to zero."
+    )
+
+
+def matching_method(plan: Plan, exact: str | None) -> str:
+    if not plan.pairs_rows:
+        names = {"ipw": "inverse-probability weights", "overlap": "overlap weights"}
+        return names.get(plan.method, f"{plan.subclass} subclasses of the score")
+    parts = [
+        f"{plan.ratio}:1 {'nearest neighbour' if plan.method == 'nearest' else 'optimal'}",
+        "with replacement" if plan.replace else "without replacement",
+        "by Mahalanobis distance" * plan.mahalanobis,
+        "" if plan.caliper is None else f"within {plan.caliper:g} SDs of the score",
+        f"exact on {exact}" if exact else "",
+    ]
+    return ", ".join(filter(None, parts))
+
+
+def matching_errors(plan: Plan, cluster: str | None, adjusted: bool) -> str:
+    errors = "are robust"
+    if plan.pairs_rows:
+        errors = "allow for partners' reuse" if plan.replace else "are clustered by matched set"
+    errors += f", and respect {cluster}" if cluster else ""
+    if adjusted:
+        return f"Adjusted by a regression in each arm. Standard errors {errors}."
+    widened = " They are widened for the bias that this coarse a match leaves." * plan.coarse
+    return f"A weighted difference in means. Standard errors {errors}.{widened}"
+
+
+def imbalances(terms: Iterable[str], biases: Iterable[float]) -> list[str]:
+    return [
+        f"Imbalance remains for {term}: regression adjustment would move the estimate by"
+        f" {-bias:+.3g}. See balance(), and prefer adjust=True or a caliper."
+        for term, bias in zip(terms, biases, strict=True)
+        if bias
+    ]
+
+
+def lost_outcomes(counts: dict[str, int]) -> list[str]:
+    return [
+        f"{count:,} matched rows lack {name}; they are left out, with any row that has no other"
+        " partner."
+        for name, count in counts.items()
+        if count
+    ]
+
+
+def rosenbaum(outcome: str, raises: bool, tipping_point: float, alpha: float) -> str:
+    verdict = (
+        f"It is not significant at {alpha:g} even without hidden bias."
+        if tipping_point == 1
+        else f"A bias of gamma = {tipping_point:.2f} could raise p to {alpha:g}."
+    )
+    return (
+        f"One-sided signed-rank test that treatment {'raises' if raises else 'lowers'} {outcome},"
+        f" if matched rows' odds of treatment differ by up to gamma. {verdict}"
     )

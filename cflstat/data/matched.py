@@ -1,0 +1,35 @@
+"""What matching hands to `cfl`, so that neither imports the other."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from cflstat.data.sample import Study
+from cflstat.data.table import Table
+from cflstat.errors import CflstatError
+
+
+@dataclass(frozen=True, eq=False)
+class MatchedSample:
+    """`study` names the weights and clusters that `table` has gained.
+
+    `excluded` gives the rows left out, by reason; `reserved` are columns that `.` must skip.
+    """
+
+    table: Table
+    study: Study
+    excluded: dict[str, np.ndarray]
+    reserved: tuple[str, ...]
+    notes: tuple[str, ...]
+
+    def agreed_study(self, given: dict[str, Any]) -> Study:
+        """The study, once the user's design options are found not to conflict with it."""
+        own = vars(self.study)
+        for name, value in given.items():
+            if value is not None and not (isinstance(value, str) and value == own[name]):
+                raise CflstatError(
+                    f"A matched sample brings its own design, so {name}= cannot be set here. Give"
+                    " weights= and cluster= to match(), or pass the table itself to cfl()."
+                )
+        return self.study

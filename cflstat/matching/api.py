@@ -1,0 +1,220 @@
+"""match(): from a formula for treatment to matched or weighted rows."""
+
+import warnings
+from dataclasses import replace as changed
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit, logit
+
+from cflstat.data.checks import check_unrevealed, one_arm_levels
+from cflstat.data.column import Column
+from cflstat.data.expression import Expression
+from cflstat.data.formula import named_columns, parse_formula
+from cflstat.data.groups import read_groups, read_values
+from cflstat.data.sample import Sample, build_sample, describe_study
+from cflstat.data.table import Table, unused_name
+from cflstat.errors import CflstatError, CflstatWarning
+from cflstat.matching import propensity
+from cflstat.matching.design import Design, common_support, subclassify
+from cflstat.matching.pairing import Pool, pair, whiten
+from cflstat.matching.plan import Plan, check_plan
+from cflstat.matching.result import Inputs, Match
+from cflstat.runtime import one_thread, stream
+
+
+def match(
+    formula: str,
+    data: Any,
+    *,
+    method: str = "nearest",
+    estimand: str | None = None,
+    distance: Any = "logit",
+    scale: str = "probability",
+    ratio: int = 1,
+    replace: bool = False,
+    caliper: float | None = None,
+    exact: Any = None,
+    mahvars: Any = None,
+    discard: str = "none",
+    subclass: int | None = None,
+    reference: object = None,
+    weights: str | None = None,
+    cluster: str | None = None,
+    ties: str = "shuffle",
+    seed: int = 0,
+) -> Match:
+    """Make treated and control rows comparable, without looking at any outcome.
+
+    Args:
+        formula: As in R: "treatment ~ covariates".
+        data: A pandas, polars or Arrow table. It is never changed.
+        method: "nearest", "optimal", "subclass", "ipw" (inverse probability) or "overlap".
+        estimand: "ATT" (the default), "ATC", or "ATE" where the method identifies it.
+        distance: "logit"; "mahalanobis"; a scikit-learn classifier; or your own scores, as a
+            column's name or one value for each row.
+        scale: Match on the score as a "probability" or as its "logit".
+        ratio: The number of partners sought for each focal row.
+        replace: Whether a partner may serve several focal rows.
+        caliper: The widest gap in score within a pair, in SDs of the score.
+        exact: Columns on which partners must agree, or a fit of `cfl` for its held-out macrostates.
+        mahvars: Columns for Mahalanobis matching, within the caliper on the score.
+        discard: Drop "treated", "control" or "both" rows outside the other arm's range of scores.
+        subclass: The number of subclasses, by default 6.
+        reference: The control arm. By default a level named control, else the first.
+        weights: A column of sampling weights.
+        cluster: A column of clusters, which standard errors respect.
+        ties: "shuffle" breaks ties at random; "order" by row order, as MatchIt does.
+        seed: Fixes the shuffle, a classifier and the bootstrap.
+    """
+    table, kind = Table(data), distance if isinstance(distance, str) else ""
+    plan = check_plan(
+        method, estimand, scale, ratio, replace, caliper, discard, subclass, ties, seed,
+        mahalanobis=kind == "mahalanobis" or mahvars is not None,
+        exact=exact is not None,
+    )  # fmt: skip
+    if kind == "mahalanobis" and (caliper is not None or discard != "none" or mahvars is not None):
+        raise CflstatError(
+            "distance='mahalanobis' has no score for caliper= or discard= to use. Keep"
+            " distance='logit' and name the Mahalanobis covariates in mahvars=."
+        )
+    own = _own_scores(distance, table)
+    reserved = tuple(name for name in (weights, cluster, own and own.name) if isinstance(name, str))
+    parsed = parse_formula(formula, table, reserved)
+    if len(parsed.outcomes) > 1 or not parsed.terms:
+        raise CflstatError(
+            "The formula needs one treatment on the left and covariates on the right."
+        )
+    treatment = Expression(parsed.outcomes[0]).name
+    if treatment not in table.names:
+        treatment = unused_name(treatment, table.names)
+        table = table.with_columns({treatment: _as_series(parsed.outcome_columns(table)[0])})
+    if (arms := table.series(treatment).nunique()) > 2 and len(
+        table.factor(treatment).levels or ()
+    ) > 2:
+        raise CflstatError(
+            f"Matching needs a binary treatment, but {treatment!r} takes {arms:,} values. Keep the"
+            " rows of two arms, or write a comparison such as I(dose > 0) ~ ..."
+        )
+
+    study = describe_study(
+        table, treatment=treatment, reference=reference, weights=weights, cluster=cluster
+    )
+    frame = parsed.frame(table)
+    strata = None if exact is None else read_groups(exact, table, "exact")
+    close = [] if mahvars is None else named_columns(mahvars, table)
+    covariates = [*frame.covariates(), *close]
+    covariates = list({column.name: column for column in covariates}.values())
+    required = [*covariates, *(column for column in (strata, own) if column is not None)]
+    sample, account = build_sample(table, study, [], covariates, required)
+    assert sample.treatment is not None
+    used = slice(None) if len(sample) == len(table) else sample.rows
+    check_unrevealed(sample.covariates, sample.treatment)
+    strata = strata and strata.take(used).as_factor()
+
+    with one_thread():
+        x = propensity.Regressors.of(frame.restricted(used), len(sample))
+        score, chance, source = _scores(distance, own and own.take(used), x, sample, plan)
+        matrix = None
+        if plan.mahalanobis:
+            parts = [part.values for c in close for part in c.take(used).trimmed().indicators(True)]
+            matrix = np.column_stack(parts) if close else x.at(slice(None))[1:].T
+        design = _design(sample, plan, score, chance, strata, matrix)
+
+    inputs = Inputs(parsed, table, study, sample, account, strata, x, source, reserved)
+    result = Match(inputs, design, tuple(one_arm_levels(sample)))
+    for caution in result.cautions:
+        warnings.warn(caution, CflstatWarning, stacklevel=2)
+    return result
+
+
+def _as_series(column: Column) -> Any:
+    return (
+        column.values
+        if column.levels is None
+        else pd.Categorical.from_codes(column.codes, column.levels)
+    )
+
+
+def _own_scores(distance: Any, table: Table) -> Column | None:
+    if hasattr(distance, "fit") or (
+        isinstance(distance, str) and distance in ("logit", "glm", "mahalanobis")
+    ):
+        return None
+    if isinstance(distance, str) and distance not in table.names:
+        raise CflstatError(f"distance={distance!r} is not 'logit', 'mahalanobis' or a column.")
+    column = (
+        table.column(distance)
+        if isinstance(distance, str)
+        else read_values(distance, table, "distance")
+    )
+    if column.levels is not None or np.isinf(column.values).any():
+        raise CflstatError("The scores in distance= must be finite numbers.")
+    return column
+
+
+def _scores(
+    distance: Any, own: Column | None, x: propensity.Regressors, sample: Sample, plan: Plan
+) -> tuple[np.ndarray | None, np.ndarray | None, str]:
+    """The score on the matching scale, the chance of treatment, and where they came from."""
+    treated, odds = sample.arm == 1, None
+    if own is not None:
+        chance, source = own.values, "the given scores"
+    elif not isinstance(distance, str):
+        chance, crossed = propensity.classifier_chances(
+            distance, x, sample, stream(plan.seed, "score")
+        )
+        source = type(distance).__name__ + ", cross-fitted because it overfits" * crossed
+    elif distance == "mahalanobis":
+        return None, None, ""
+    else:
+        odds = propensity.logit_odds(x, treated, sample.weights)
+        chance, source = expit(odds.clip(-35, 35)), propensity.LOGIT
+    if plan.method in ("ipw", "overlap") or plan.scale == "logit":
+        if outside := int(((chance <= 0) | (chance >= 1)).sum()):
+            raise CflstatError(
+                f"{outside:,} scores are not strictly between 0 and 1, which weighting and the"
+                " logit scale need. Remove those rows, or use a smoother model."
+            )
+        odds = logit(chance) if odds is None else odds
+    score = odds if plan.scale == "logit" and odds is not None else chance
+    propensity.check_separation(score, treated, sample.treatment.name if sample.treatment else "")
+    return score, chance, source
+
+
+def _design(
+    sample: Sample,
+    plan: Plan,
+    score: np.ndarray | None,
+    chance: np.ndarray | None,
+    strata: Column | None,
+    mahvars: np.ndarray | None,
+) -> Design:
+    treated, rows = sample.arm == 1, len(sample)
+    line = np.zeros(rows) if score is None else score
+    eligible = common_support(line, treated, plan.discard)
+    if not (eligible & treated).any() or not (eligible & ~treated).any():
+        raise CflstatError("One arm has no row within the other's scores, so there is no overlap.")
+    design = Design(plan, treated, sample.weights, eligible, score, chance)
+    if plan.method == "subclass":
+        return changed(design, subclass=subclassify(line, treated, eligible, plan))
+    if not plan.pairs_rows:
+        return design
+
+    tiebreak = (
+        np.arange(rows) if plan.ties == "order" else stream(plan.seed, "ties").permutation(rows)
+    )
+    stratum = np.zeros(rows, np.intp) if strata is None else strata.codes
+    points = None if mahvars is None else whiten(mahvars, treated, sample.weights, eligible)
+    pool = Pool(line, stratum, tiebreak, points, eligible)
+    width = np.inf if plan.caliper is None else plan.caliper * float(line[eligible].std(ddof=1))
+    pairs = np.vstack([pair(pool, treated == arm, arm, plan, width) for arm in plan.focal_arms])
+    if not len(pairs):
+        causes = [f"lies within caliper={plan.caliper:g}"] if plan.caliper is not None else []
+        causes += [f"shares a stratum of {strata.name}"] if strata else []
+        raise CflstatError(
+            f"Nobody was matched: no treated and control pair {' and '.join(causes)}."
+            " Widen the caliper or use coarser strata."
+        )
+    return changed(design, pairs=pairs)

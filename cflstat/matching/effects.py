@@ -1,0 +1,176 @@
+"""The weighted difference between arms, and each row's linear term in its error.
+
+The terms are residuals from a model of each arm's outcome that suits the method, so one
+variance formula and one bootstrap serve all methods (compare Otsu and Rai 2017).
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.ndimage import uniform_filter1d
+
+from cflstat.data.sample import Sample
+from cflstat.infer.covariance import Linearised
+from cflstat.infer.ratios import Moment, Noise, group_ratios
+from cflstat.matching.design import Design
+from cflstat.matching.propensity import Regressors, solve_curvature
+
+_NEIGHBOURS = 9
+_FEWEST_ROWS = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Estimator:
+    """`logit` holds the score's regressors if weights came from a logit; `adjust` the outcome's."""
+
+    sample: Sample
+    covariates: Regressors
+    logit: Regressors | None
+    adjust: Regressors | None
+
+    def estimate(self, design: Design, outcome: np.ndarray) -> tuple[Linearised, float]:
+        """The effect, and the bias that remaining imbalance seems to leave in it.
+
+        Coarse subclasses and pairs on many covariates are biased by construction, so their
+        variance counts that bias. `outcome` may be missing on rows that the design does not use.
+        """
+        plain = self._estimate(design, outcome)
+        terms, smaller = (
+            len(self.covariates.centre) + 1,
+            min(np.bincount(design.treated[design.mass > 0], minlength=2)),
+        )
+        if self.adjust is not None or plain.withheld[0] or smaller < 3 * terms:
+            return plain, 0.0
+        adjusted = replace(self, adjust=self.covariates)._estimate(design, outcome)
+        gap = float(plain.estimate[0] - adjusted.estimate[0])
+        # Part of the gap is noise that the standard error already counts.
+        squared_bias = max(gap**2 - ((plain.influence - adjusted.influence) ** 2).sum(), 0)
+        variance = (plain.influence**2).sum()
+        if design.plan.coarse:
+            plain = replace(plain, influence=plain.influence * np.sqrt(1 + gap**2 / variance))
+        return plain, gap if squared_bias > variance / 4 else 0.0
+
+    def _estimate(self, design: Design, outcome: np.ndarray) -> Linearised:
+        treated, rows = design.treated, len(outcome)
+        totals = design.mass @ treated, design.mass @ ~treated
+        smaller = min(np.count_nonzero(design.mass * arm) for arm in (treated, ~treated))
+        if smaller < _FEWEST_ROWS:
+            nothing = self._by_unit(design, 0.0, np.zeros(rows), np.zeros(rows), np.zeros(rows))
+            return nothing.withholding([f"an arm has too few matched rows ({smaller})"], True)
+        outcome, target = np.nan_to_num(outcome), design.target / design.target.sum()
+        lever = design.mass * np.where(treated, 1 / totals[0], -1 / totals[1])
+        (high, room_high), (low, room_low) = (
+            self._model(design, outcome, arm) for arm in (treated, ~treated)
+        )
+        effect = float(lever @ outcome if self.adjust is None else target @ (high - low))
+        if design.plan.replace and self.adjust is None and design.plan.estimand != "ATE":
+            # The focal arm needs no model: its error is measured against the partners'.
+            high, low = (
+                (low + effect, low) if design.plan.estimand == "ATT" else (high, high - effect)
+            )
+        residual = (outcome - np.where(treated, high, low)) / np.where(treated, room_high, room_low)
+        spread = high - low - target @ (high - low)
+        terms = lever * residual + target * spread
+        if self.logit is not None:
+            terms += self._score_correction(design, self.logit, lever * residual, target * spread)
+        return self._by_unit(design, effect, terms, lever, residual)
+
+    def _model(
+        self, design: Design, outcome: np.ndarray, arm: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray | float]:
+        """Every row's predicted outcome in `arm`, and the factor by which its residuals shrank."""
+        mass = design.mass * arm
+        if self.adjust is not None:
+            return _regression(self.adjust, outcome, mass)
+        if design.plan.replace and design.score is None:
+            return _regression(self.covariates, outcome, design.sampling * (arm & design.eligible))
+        if design.plan.replace and design.score is not None:
+            rows = np.flatnonzero(arm & design.eligible)
+            rows = rows[np.argsort(design.score[rows], kind="stable")]
+            smooth = uniform_filter1d(outcome[rows], min(_NEIGHBOURS, len(rows)))
+            return np.interp(design.score, design.score[rows], smooth), np.sqrt(1 - 1 / _NEIGHBOURS)
+        cell = np.zeros(len(arm), np.intp) if design.subclass is None else design.subclass
+        total = np.maximum(np.bincount(cell, mass), 1e-300)[cell]
+        return np.bincount(cell, mass * outcome)[cell] / total, _room(mass / total)
+
+    def _score_correction(
+        self, design: Design, x: Regressors, weighted: np.ndarray, spread: np.ndarray
+    ) -> np.ndarray:
+        """Terms for the logit's own error, which moves the weights and so the estimate."""
+        chance, treated = design.chance, design.treated
+        assert chance is not None
+        # Derivatives, in the log-odds, of the log of each row's weight and of its target weight.
+        tilt = {"ATT": 1 - chance, "ATC": -chance, "ATE": 0, "overlap": 1 - 2 * chance}[
+            design.plan.estimand
+        ]
+        slope = tilt - (treated - chance)
+        moved = weighted * slope + spread * slope * (design.plan.estimand == "overlap")
+        information = design.sampling * chance * (1 - chance)
+        gradient, curvature = _products(x, moved, information)
+        return (
+            _predict(x, solve_curvature(curvature, gradient)) * design.sampling * (treated - chance)
+        )
+
+    def _by_unit(
+        self,
+        design: Design,
+        effect: float,
+        terms: np.ndarray,
+        lever: np.ndarray,
+        residual: np.ndarray,
+    ) -> Linearised:
+        rows, clusters = len(terms), self.sample.clusters
+        noise = Noise(rows * lever, residual, (rows * lever) ** 2, (rows * lever) ** 4)
+        moment = Moment(rows * terms, np.ones(rows), noise)
+
+        def clustered(units: np.ndarray | None) -> Linearised:
+            sample = replace(self.sample, weights=np.ones(rows), clusters=units)
+            found = group_ratios(moment, np.zeros(rows, np.int8), 1, sample)
+            padded = np.pad(found.influence, ((0, rows - len(found.influence)), (0, 0)))
+            return replace(found, estimate=np.array([effect]), influence=padded)
+
+        if design.pairs is None or design.plan.replace:
+            return clustered(clusters)
+        # Named by their focal row, sets keep their place whichever rows have an outcome.
+        sets = np.arange(rows)
+        sets[design.pairs[:, 1]] = design.pairs[:, 0]
+        if clusters is None:
+            return clustered(sets)
+        # Sets reach across clusters, so both kinds of dependence count (two-way clustering).
+        both = np.unique(sets * (clusters.max() + 1) + clusters, return_inverse=True)[1]
+        found = [clustered(units) for units in (clusters, sets, both)]
+        by_cluster, by_set, by_both = ((one.influence**2).sum() for one in found)
+        variance = max(by_cluster + by_set - by_both, min(by_cluster, by_set))
+        return replace(
+            found[0], influence=found[0].influence * np.sqrt(variance / (by_cluster or 1))
+        )
+
+
+def _regression(
+    x: Regressors, outcome: np.ndarray, mass: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    reach, gram = _products(x, mass * outcome, mass)
+    inverse = solve_curvature(gram, np.eye(len(gram)))
+    leverage = np.concatenate(
+        [mass[rows] * ((inverse @ m) * m).sum(axis=0) for rows, m in x.chunks()]
+    )
+    return _predict(x, inverse @ reach), _room(leverage)
+
+
+def _room(leverage: np.ndarray) -> np.ndarray:
+    """Dividing by this gives leave-one-out residuals, as HC3 does."""
+    return np.maximum(1 - leverage, 0.1)
+
+
+def _products(
+    x: Regressors, values: np.ndarray, weights: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    reach, gram = np.zeros(len(x.centre) + 1), np.zeros((len(x.centre) + 1,) * 2)
+    for rows, matrix in x.chunks():
+        reach += matrix @ values[rows]
+        gram += (matrix * weights[rows]) @ matrix.T
+    return reach, gram
+
+
+def _predict(x: Regressors, slopes: np.ndarray) -> np.ndarray:
+    return np.concatenate([slopes @ matrix for _, matrix in x.chunks()])

@@ -1,0 +1,92 @@
+"""The user's choices for a match, checked against one another."""
+
+from dataclasses import dataclass
+from numbers import Real
+
+import numpy as np
+
+from cflstat.errors import CflstatError, one_of, whole_number
+from cflstat.limits import MAX_RATIO, MAX_SEED, MAX_SUBCLASSES
+
+METHODS = ("nearest", "optimal", "subclass", "ipw", "overlap")
+
+
+@dataclass(frozen=True)
+class Plan:
+    method: str
+    estimand: str
+    scale: str
+    ratio: int
+    replace: bool
+    caliper: float | None
+    discard: str
+    subclass: int
+    ties: str
+    seed: int
+    mahalanobis: bool
+
+    @property
+    def pairs_rows(self) -> bool:
+        return self.method in ("nearest", "optimal")
+
+    @property
+    def coarse(self) -> bool:
+        """Whether the score is left visibly unbalanced however many rows there are."""
+        return self.method == "subclass" or (self.mahalanobis and self.caliper is None)
+
+    @property
+    def focal_arms(self) -> tuple[bool, ...]:
+        """The arms whose rows the effect is averaged over, with True for the treated."""
+        return {"ATT": (True,), "ATC": (False,)}.get(self.estimand, (True, False))
+
+
+def check_plan(
+    method: str,
+    estimand: str | None,
+    scale: str,
+    ratio: object,
+    replace: object,
+    caliper: object,
+    discard: str,
+    subclass: object,
+    ties: str,
+    seed: object,
+    mahalanobis: bool,
+    exact: bool,
+) -> Plan:
+    one_of("method", method, METHODS)
+    allowed = ("overlap",) if method == "overlap" else ("ATT", "ATC", "ATE")
+    if not isinstance(replace, bool | np.bool_):
+        raise CflstatError(f"replace must be True or False, not {replace!r}.")
+    if caliper is not None and not (isinstance(caliper, Real) and float(caliper) >= 0):
+        raise CflstatError(f"caliper must be a number of SDs, such as 0.2, not {caliper!r}.")
+    plan = Plan(
+        method=method,
+        estimand=one_of("estimand", estimand or allowed[0], allowed),
+        scale=one_of("scale", scale, ("probability", "logit")),
+        ratio=whole_number("ratio", ratio, 1, MAX_RATIO),
+        replace=bool(replace),
+        caliper=None if caliper is None else float(caliper),
+        discard=one_of("discard", discard, ("none", "treated", "control", "both")),
+        subclass=whole_number("subclass", 6 if subclass is None else subclass, 2, MAX_SUBCLASSES),
+        ties=one_of("ties", ties, ("shuffle", "order")),
+        seed=whole_number("seed", seed, 0, MAX_SEED),
+        mahalanobis=mahalanobis,
+    )
+    applies = {
+        "ratio": (plan.ratio > 1, plan.pairs_rows),
+        "exact": (exact, plan.pairs_rows),
+        "Mahalanobis distance": (mahalanobis, plan.pairs_rows),
+        "replace": (plan.replace, method == "nearest"),
+        "caliper": (caliper is not None, method == "nearest"),
+        "subclass": (subclass is not None, method == "subclass"),
+    }
+    for option, (given, usable) in applies.items():
+        if given and not usable:
+            raise CflstatError(f"{option} does not apply to method={method!r}. Leave it out.")
+    if plan.estimand == "ATE" and plan.pairs_rows and not plan.replace:
+        raise CflstatError(
+            "Matching without replacement cannot give the ATE. Use replace=True, method='subclass'"
+            " or method='ipw', or estimate the ATT."
+        )
+    return plan

@@ -1,0 +1,339 @@
+"""What `match` returns. Each answer is delegated."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cflstat import provenance
+from cflstat.data.column import Column
+from cflstat.data.expression import Expression, quote
+from cflstat.data.formula import Formula, named_columns, parse_formula
+from cflstat.data.groups import read_groups
+from cflstat.data.matched import MatchedSample
+from cflstat.data.sample import RowAccount, Sample, Study, checked_outcome
+from cflstat.data.table import Table, unused_name
+from cflstat.errors import CflstatError, fraction, one_of, whole_number
+from cflstat.infer.bootstrap import bootstrap
+from cflstat.infer.comparisons import Layout
+from cflstat.infer.covariance import side_by_side, summarise
+from cflstat.limits import MAX_DRAWS, MAX_K
+from cflstat.matching import account
+from cflstat.matching.balance import balance_table
+from cflstat.matching.bounds import SignedRanks
+from cflstat.matching.design import Design
+from cflstat.matching.effects import Estimator
+from cflstat.matching.propensity import LOGIT, Regressors
+from cflstat.report import wording
+from cflstat.report.text import facts, paragraphs, render
+from cflstat.results import Balance, Bounds, Estimates, Report
+from cflstat.runtime import one_thread, stream
+
+
+@dataclass(frozen=True, eq=False)
+class Inputs:
+    """`source` says in words where the score came from; `reserved` are design columns."""
+
+    formula: Formula
+    table: Table
+    study: Study
+    sample: Sample
+    account: RowAccount
+    strata: Column | None
+    regressors: Regressors
+    source: str
+    reserved: tuple[str, ...]
+
+
+class Match:
+    """Matched or weighted rows. Print it for the method, the estimand and the rows lost."""
+
+    def __init__(self, inputs: Inputs, design: Design, cautions: tuple[str, ...]) -> None:
+        self._inputs, self._design = inputs, design
+        self._shortfalls = tuple(account.shortfalls(design, inputs.strata))
+        self.cautions = (*cautions, *account.overlap_cautions(design))
+        if design.plan.caliper is None and design.plan.discard == "none" and inputs.strata is None:
+            self.cautions += self._shortfalls  # nothing that the user asked for explains them
+
+    def __repr__(self) -> str:
+        inputs, study = self._inputs, self._inputs.study
+        control, treated = inputs.sample.arms
+        lines = {
+            "Formula": inputs.formula.text,
+            "Treatment": f"{study.treatment}: {treated} against control arm {control}",
+            "Method": wording.matching_method(
+                self._design.plan, inputs.strata.name if inputs.strata else None
+            ),
+            "Score": inputs.source and f"{inputs.source}, on the {self._design.plan.scale} scale",
+            "Estimand": self.estimand,
+            "Rows": str(inputs.account),
+            "Weights": study.weights,
+            "Clusters": study.cluster,
+        }
+        notes = paragraphs(dict.fromkeys((*self._shortfalls, *self.cautions)))
+        return "\n".join(["Matching", *facts(lines), "", render(self.account()), *notes])
+
+    @property
+    def estimand(self) -> str:
+        """Says "matched" where focal rows were lost, since the population has then changed."""
+        design = self._design
+        whole = (design.target > 0)[np.isin(design.treated, design.plan.focal_arms)].all()
+        return design.plan.estimand + ("" if whole else " (matched rows only)")
+
+    @property
+    def pairs(self) -> pd.DataFrame:
+        """The row positions of each pair: `treated` and `control`."""
+        pairs = self._paired("pairs")
+        first = self._design.treated[pairs[:, 0]]
+        sides = {"treated": np.where(first, *pairs.T), "control": np.where(first, *pairs.T[::-1])}
+        return pd.DataFrame({name: self._inputs.sample.rows[rows] for name, rows in sides.items()})
+
+    @property
+    def weights(self) -> pd.Series:
+        """Matching weights: 0 if unmatched, missing if incomplete. Sampling weights are apart."""
+        return self._per_row(self._design.weights, "weights")
+
+    @property
+    def scores(self) -> pd.Series:
+        """Each row's score, on the matching scale."""
+        return self._per_row(self._score, "distance")
+
+    @property
+    def data(self) -> Any:
+        """The matched rows, with `weights` (times sampling weights), `distance`, `subclass`."""
+        design, inputs = self._design, self._inputs
+        matched = np.flatnonzero(design.weights > 0)
+        rows, extra = inputs.sample.rows[matched], {"weights": design.weights[matched]}
+        if inputs.study.weights is not None:
+            extra["weights"] *= inputs.table.column(inputs.study.weights).values[rows]
+        if design.score is not None:
+            extra["distance"] = design.score[matched]
+        if design.pairs is not None or design.subclass is not None:
+            extra["subclass"] = design.sets[matched] + 1
+        return inputs.table.extract(rows, extra)
+
+    def account(self) -> Report:
+        """What became of each complete row, with effective sample sizes."""
+        return Report("Account of rows", account.account_table(self._design, self._inputs.strata))
+
+    def balance(self, by: Any = None) -> Balance:
+        """Covariate balance before and after: overall, or `by` a column or a fit's macrostates."""
+        design, columns = self._design, list(self._inputs.sample.covariates)
+        if design.score is not None:
+            columns.insert(
+                0, Column(unused_name("distance", [c.name for c in columns]), design.score)
+            )
+        with one_thread():
+            if by is None:
+                return Balance("Balance", balance_table(design, columns), sizes=self.account())
+            name, levels, members = self._groups(by)
+            groups = list(zip(levels, members, strict=True))
+            tables = {
+                level: balance_table(design, columns, np.flatnonzero(rows))
+                for level, rows in groups
+            }
+            sizes = {level: account.sizes(design, rows) for level, rows in groups}
+        table, counts = (
+            pd.concat(parts, names=[name]).reset_index(level=0).reset_index(drop=True)
+            for parts in (tables, sizes)
+        )
+        return Balance("Balance", table, sizes=Report("Rows in each group", counts))
+
+    def effect(
+        self,
+        outcome: str | Sequence[str],
+        *,
+        adjust: bool | str | Sequence[str] = False,
+        by: Any = None,
+        draws: int | None = None,
+        level: float = 0.95,
+    ) -> Estimates:
+        """The effect on one or more outcomes, with errors that suit the matching method.
+
+        `adjust` adds a regression in each arm: True for the formula's covariates, or name others.
+        `by` gives effects within groups that no pair crosses, such as those of `exact`.
+        `draws` asks for bootstrap intervals in place of analytic ones.
+        """
+        design, inputs = self._design, self._inputs
+        measures = self._outcomes(outcome)
+        weighted = inputs.source == LOGIT and design.plan.method in ("ipw", "overlap")
+        logit, adjusters = inputs.regressors if weighted else None, self._adjusters(adjust)
+        estimator = Estimator(inputs.sample, inputs.regressors, logit, adjusters)
+        groups, terms, columns = [np.ones(len(design.treated), bool)], [self.estimand], {}
+        if by is not None:
+            name, levels, groups = self._groups(by, outcome)
+            terms, columns = [f"{name} {level}" for level in levels], {name: levels}
+            design.check_unsplit(groups)
+        layout = Layout(tuple(one.name for one in measures), inputs.sample.arms, len(groups))
+        labels, title = layout.labels(terms, **columns), "Effect after matching"
+        cells = [(design.within(rows & ~y.missing), y.values) for y in measures for rows in groups]
+        with one_thread():
+            found, biases = zip(*(estimator.estimate(*cell) for cell in cells), strict=True)
+        estimates, used = side_by_side(found), design.weights > 0
+        notes = [
+            wording.matching_errors(design.plan, inputs.study.cluster, adjusters is not None),
+            *self._shortfalls,
+            *wording.imbalances(labels["term"], biases),
+            *wording.lost_outcomes({y.name: int((y.missing & used).sum()) for y in measures}),
+        ]
+        if draws is None:
+            return summarise(estimates.joint(), labels, title, level, notes)
+        draws = whole_number("draws", draws, 20, MAX_DRAWS)
+        active = [
+            replace(estimates, influence=estimates.influence[estimates.influence.any(axis=1)])
+        ]
+        rng = stream(design.plan.seed, "bootstrap")
+        with one_thread():
+            result = bootstrap(
+                active.__iter__, None, labels, title, "linear terms", draws, level, rng, 1
+            )
+        return replace(result, notes=(*result.notes, *notes))
+
+    def rosenbaum(
+        self,
+        outcome: str,
+        gamma: float | Sequence[float] = (1, 1.25, 1.5, 2, 3),
+        *,
+        alpha: float = 0.05,
+    ) -> Bounds:
+        """The signed-rank p-value's range if hidden bias multiplied treatment odds by `gamma`."""
+        design, study = self._design, self._inputs.study
+        self._paired("Rosenbaum bounds")
+        if design.plan.replace or study.weights or study.cluster:
+            raise CflstatError(
+                "Rosenbaum bounds need independent, equally weighted sets. Match without replace=,"
+                " weights= and cluster=, or use cfl(formula, match).sensitivity()."
+            )
+        gammas, measures = np.ravel(gamma), self._outcomes(outcome)
+        if (
+            gammas.dtype.kind not in "iuf"
+            or not len(gammas)
+            or not ((gammas >= 1) & (gammas < np.inf)).all()
+        ):
+            raise CflstatError(
+                f"gamma must be one or more odds ratios of at least 1, not {gamma!r}."
+            )
+        pairs = design.within(~measures[0].missing).pairs
+        if len(measures) > 1 or pairs is None or not len(pairs):
+            raise CflstatError("Rosenbaum bounds need one outcome that both sides of a pair have.")
+        ranks = SignedRanks(pairs, measures[0].values, design.plan.estimand == "ATT")
+        table = pd.DataFrame(
+            [(float(g), *ranks.p_range(g)) for g in gammas], columns=["gamma", "p_low", "p_high"]
+        )
+        tipping = ranks.tipping_point(fraction("alpha", alpha))
+        note = wording.rosenbaum(measures[0].name, ranks.raises, tipping, alpha)
+        return Bounds("Rosenbaum bounds", table, (note,), tipping_point=tipping)
+
+    def plot(self, kind: str = "love", *, ax: Any = None) -> Any:
+        """A "love" plot of balance, or the "overlap" of scores. Returns the matplotlib figure."""
+        from cflstat.report import plots
+
+        if one_of("kind", kind, ("love", "overlap")) == "love":
+            return plots.love(self.balance().tidy(), ax)
+        design, (control, treated) = self._design, self._inputs.sample.arms
+        name = self._inputs.study.treatment
+        arms = {f"{name} = {treated}": design.treated, f"{name} = {control}": ~design.treated}
+        return plots.overlap(self._score, arms, design.sampling, design.mass, design.plan.scale, ax)
+
+    def matched_sample(self) -> MatchedSample:
+        """The weights and clusters under which `cfl` analyses these rows."""
+        design, inputs, study = self._design, self._inputs, self._inputs.study
+        units, note = account.dependent_units(design, inputs.sample.clusters)
+        weights, cluster = (
+            unused_name(name, inputs.table.names) for name in ("matching weight", "matched set")
+        )
+        added = {weights: self._per_row(design.mass, weights).to_numpy()}
+        if units is not None:
+            added[cluster] = self._per_row(units, cluster).to_numpy()
+        complete = self._per_row(np.ones(len(design.mass)), "").notna().to_numpy()
+        return MatchedSample(
+            inputs.table.with_columns(added),
+            replace(
+                study,
+                matched=True,
+                weights=weights,
+                cluster=study.cluster if units is None else cluster,
+            ),
+            {"incomplete for matching": ~complete, "unmatched": ~(added[weights] > 0)},
+            inputs.reserved,
+            (
+                f"The sample was matched for the {design.plan.estimand}. {note}".strip(),
+                *self._shortfalls,
+            ),
+        )
+
+    @property
+    def _score(self) -> np.ndarray:
+        if self._design.score is None:
+            raise CflstatError("distance='mahalanobis' has no score. Use mahvars= to keep one.")
+        return self._design.score
+
+    def _paired(self, wanted: str) -> np.ndarray:
+        if self._design.pairs is None:
+            raise CflstatError(
+                f"method={self._design.plan.method!r} makes no pairs, so it has no {wanted}. Use"
+                " weights, or method='nearest'."
+            )
+        return self._design.pairs
+
+    def _per_row(self, values: np.ndarray, name: str) -> pd.Series:
+        full = np.full(len(self._inputs.table), np.nan)
+        full[self._inputs.sample.rows] = values
+        return pd.Series(full, self._inputs.table.index, name=name)
+
+    def _outcomes(self, outcome: object) -> list[Column]:
+        inputs = self._inputs
+        columns = [
+            c.take(inputs.sample.rows).trimmed() for c in named_columns(outcome, inputs.table)
+        ]
+        for column in columns:
+            if column.name in inputs.formula.covariate_sources:
+                raise CflstatError(
+                    f"{column.name!r} was matched on, so the arms agree on it by construction. If"
+                    " it is the outcome, take it out of the formula (after `.`, subtract it)."
+                )
+            seen = ~column.missing & (self._design.weights > 0)
+            if not seen.any():
+                raise CflstatError(f"No matched row has {column.name!r}. Check that column.")
+            checked_outcome(column.take(seen))
+        return replace(inputs.sample, outcomes=tuple(columns)).measures()
+
+    def _adjusters(self, adjust: object) -> Regressors | None:
+        inputs = self._inputs
+        if isinstance(adjust, bool | np.bool_):
+            return inputs.regressors if adjust else None
+        names = adjust if isinstance(adjust, list | tuple) else [adjust]
+        right = " + ".join(
+            quote(one) if one in inputs.table.names else str(one).lstrip("~ ") for one in names
+        )
+        formula = parse_formula(f"{inputs.formula.outcomes[0]} ~ {right}", inputs.table)
+        frame = formula.frame(inputs.table).restricted(inputs.sample.rows)
+        if not frame.terms or "." in right.split():
+            raise CflstatError("adjust= is True, False, or the names of pre-treatment covariates.")
+        for column in frame.covariates():
+            if column.missing.any():
+                raise CflstatError(
+                    f"{column.name!r} is missing in {column.missing.sum():,} rows, so it cannot"
+                    " adjust them. Put it in the matching formula, which drops those rows first."
+                )
+        return Regressors.of(frame, len(inputs.sample))
+
+    def _groups(
+        self, by: Any, outcome: str | Sequence[str] = ()
+    ) -> tuple[str, list[Any], list[np.ndarray]]:
+        """The name of the grouping, and each group's label and rows."""
+        table = self._inputs.table
+        factor = read_groups(by, table, "by")
+        names = [outcome] if isinstance(outcome, str) else outcome
+        texts = (quote(one) if one in table.names else one for one in names)
+        provenance.refuse_final_labels(factor, [c for t in texts for c in Expression(t).columns])
+        factor = factor.take(self._inputs.sample.rows).as_factor()
+        levels = list(factor.levels or ())
+        if not 0 < len(levels) <= 2 * MAX_K:
+            raise CflstatError(f"by= forms {len(levels):,} groups; it must form 1 to {2 * MAX_K}.")
+        groups = [factor.values == at for at in range(len(levels))]
+        if factor.name.endswith("macrostate") and all(level.isdecimal() for level in levels):
+            return "macrostate", [int(level) for level in levels], groups
+        return "group", levels, groups

@@ -1,0 +1,325 @@
+"""Matching against slow, obvious twins and known truths."""
+
+import warnings
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+import statsmodels.formula.api as smf
+from hypothesis import assume, given
+from hypothesis import strategies as st
+from scipy import stats
+from scipy.optimize import linear_sum_assignment
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.linear_model import LogisticRegression
+
+import cflstat as cs
+from benchmarks.observational import FORMULA, observe
+
+pytestmark = pytest.mark.filterwarnings("ignore::cflstat.CflstatWarning")
+
+
+@pytest.fixture(scope="module")
+def study():
+    return observe(1_500, np.random.default_rng(0))
+
+
+def tied_table(seed, rows=40):
+    rng = np.random.default_rng(seed)
+    columns = {"s": rng.integers(1, 8, rows) / 8, "g": rng.integers(2, size=rows)}
+    return pd.DataFrame({**columns, "x": rng.normal(size=rows), "d": rng.random(rows) < 0.45})
+
+
+def greedy_twin(data, estimand, ratio, replace, caliper, exact):
+    rank = data["s"].rank(method="first")
+    focal = data[data["d"] == (estimand == "ATT")].sort_values(
+        "s", ascending=estimand == "ATC", kind="stable"
+    )
+    width, pairs = np.inf if caliper is None else caliper * data["s"].std(), []
+    for _ in range(ratio):
+        for row in focal.itertuples():
+            taken = {partner for own, partner in pairs if own == row.Index or not replace}
+            options = [
+                (
+                    abs(other.s - row.s),
+                    abs(rank[other.Index] - rank[row.Index]),
+                    rank[other.Index],
+                    other.Index,
+                )
+                for other in data.itertuples()
+                if other.d != row.d and other.Index not in taken and (other.g == row.g or not exact)
+            ]
+            if options and min(options)[0] <= width:
+                pairs.append((row.Index, min(options)[-1]))
+    return {pair if estimand == "ATT" else pair[::-1] for pair in pairs}
+
+
+@given(
+    st.integers(0, 9_999),
+    st.sampled_from(["ATT", "ATC"]),
+    st.integers(1, 3),
+    st.booleans(),
+    st.sampled_from([None, 0.0, 0.6]),
+    st.booleans(),
+)
+def test_nearest_matching_is_the_greedy_twin(seed, estimand, ratio, replace, caliper, exact):
+    data = tied_table(seed)
+    options = {"estimand": estimand, "ratio": ratio, "replace": replace, "caliper": caliper}
+    found = cs.match(
+        "d ~ x", data, distance="s", exact="g" if exact else None, ties="order", **options
+    )
+    assert set(found.pairs.itertuples(index=False, name=None)) == greedy_twin(
+        data, exact=exact, **options
+    )
+
+
+@given(st.integers(0, 9_999), st.integers(1, 2), st.sampled_from(["ATT", "ATC"]))
+def test_optimal_matching_has_the_least_total_distance(seed, ratio, estimand):
+    data = tied_table(seed).assign(s=lambda t: t["x"].round(1), d=lambda t: t["d"] & (t["g"] > 0))
+    focal = data["d"] == (estimand == "ATT")
+    assume(data["d"].sum() > 3 and (ratio == 1 or (~focal).sum() >= 2 * focal.sum()))
+    pairs = cs.match(
+        "d ~ I(x^2)", data, distance="s", method="optimal", ratio=ratio, estimand=estimand
+    ).pairs
+    scores = data["s"].to_numpy()
+    costs = np.abs(np.repeat(scores[focal], ratio)[:, None] - scores[~focal])
+    total = np.abs(scores[pairs["treated"]] - scores[pairs["control"]]).sum()
+    assert (len(pairs), total) == pytest.approx(
+        (min(costs.shape), costs[linear_sum_assignment(costs)].sum())
+    )
+
+
+def test_the_score_is_the_maximum_likelihood_logit():
+    data = observe(100_000, np.random.default_rng(0))
+    expected = smf.logit("d ~ x0 + x1 * x2 + region", data).fit(disp=0).predict()
+    scores = cs.match("d ~ x0 + x1 * x2 + region + I(2 * x0)", data, method="ipw").scores
+    np.testing.assert_allclose(scores, expected, atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("replace", "effect", "controls"), [(False, 1661.83, 185), (True, 2116.36, 123)]
+)
+def test_nsw_against_cps_controls(replace, effect, controls):
+    data = pd.concat([cs.datasets.load("nsw").query("treat == 1"), cs.datasets.load("cps")])
+    formula = "treat ~ age + I(age^2) + educ + black + hisp + marr + nodegree + re74 + re75"
+    found = cs.match(formula, data, replace=replace, ties="order")
+    assert found.effect("re78").estimate == pytest.approx(effect, abs=0.005)
+    assert found.pairs["control"].nunique() == controls
+
+
+def test_a_file_sorted_by_outcome_does_not_bias_the_default():
+    rng = np.random.default_rng(0)
+    x = rng.integers(4, size=20_000)
+    d = rng.random(len(x)) < 0.1 + 0.05 * x
+    data = pd.DataFrame({"x": x, "d": d, "y": x + 0.5 * d + rng.normal(size=len(x))})
+    data = data.assign(key=data["y"] + 3 * data["d"]).sort_values("key")
+    assert cs.match("d ~ x", data).effect("y").estimate == pytest.approx(0.5, abs=0.07)
+    assert abs(cs.match("d ~ x", data, ties="order").effect("y").estimate - 0.5) > 0.3
+
+
+def test_pairs_weights_and_data_agree_when_controls_run_out(study):
+    data = study.set_axis(np.arange(len(study)) // 2).assign(
+        weights="mine", x0=lambda t: t["x0"].mask(t.index < 5)
+    )
+    before = data.copy(deep=True)
+    with pytest.warns(cs.CflstatWarning, match="fewer than the 9 partners"):
+        found = cs.match(FORMULA, data, ratio=9)
+    pd.testing.assert_frame_equal(data, before)
+    pairs, weights = found.pairs, found.weights.to_numpy()
+    assert pairs["control"].is_unique
+    assert np.ptp(pairs["treated"].value_counts()) == 1
+    assert np.flatnonzero(weights > 0).tolist() == np.unique(pairs).tolist()
+    assert np.isnan(weights[:10]).all()
+    assert found.data["weights_"].tolist() == weights[weights > 0].tolist()
+    assert set(found.data["weights"]) == {"mine"}
+    assert (found.data.groupby("subclass")["d"].sum() == 1).all()
+    assert "10 without x0" in str(found)
+
+
+def test_every_row_has_one_fate(study):
+    found = cs.match(FORMULA, study, caliper=0.01, exact="site", discard="both")
+    table = found.account().tidy().set_index("rows")[["treated", "control"]]
+    assert table.iloc[1:].sum().tolist() == table.loc["complete"].tolist()
+    assert found.effect("y").tidy()["term"][0] == "ATT (matched rows only)"
+    assert "effect is that on the matched treated" in " ".join(str(found).split())
+
+
+def test_a_polars_table_comes_back_as_one(study):
+    found = cs.match(FORMULA, pl.from_pandas(study))
+    assert found.pairs.equals(cs.match(FORMULA, study).pairs)
+    assert isinstance(found.data, pl.DataFrame)
+
+
+def test_a_classifier_that_memorises_is_cross_fitted(study):
+    plain = cs.match(FORMULA, study, distance=LogisticRegression(C=1e9, tol=1e-9))
+    np.testing.assert_allclose(plain.scores, cs.match(FORMULA, study).scores, atol=1e-4)
+    forest = cs.match(FORMULA, study, distance=RandomForestClassifier(30))
+    assert "cross-fitted" in str(forest)
+    assert forest.effect("y", adjust=True).estimate == pytest.approx(1, abs=0.3)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"caliper": 0.1},
+        {"replace": True, "ratio": 2},
+        {"replace": True, "estimand": "ATC"},
+        {"replace": True, "estimand": "ATE", "weights": "w"},
+        {"method": "optimal", "cluster": "site"},
+        {"mahvars": ["x0", "x1"], "caliper": 0.2},
+        {"method": "subclass", "estimand": "ATE", "subclass": 20},
+        {"method": "ipw", "weights": "w", "cluster": "site"},
+        {"method": "overlap"},
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize("adjust", [False, True])
+def test_every_method_finds_the_effect_and_the_bootstrap_agrees(study, options, adjust):
+    found = cs.match(FORMULA, study, **options)
+    analytic, resampled = (
+        found.effect("y", adjust=adjust),
+        found.effect("y", adjust=adjust, draws=999),
+    )
+    assert abs(analytic.estimate - 1) < 3 * analytic.std_error
+    assert resampled.replicates.std() == pytest.approx(analytic.std_error, rel=0.12)
+
+
+def test_the_paired_error_is_that_of_a_paired_t_test(study):
+    found = cs.match(FORMULA, study)
+    gaps = study["y"].to_numpy()[found.pairs] @ [1, -1]
+    assert found.effect("y").estimate == pytest.approx(gaps.mean())
+    assert found.effect("y").std_error == pytest.approx(stats.sem(gaps), rel=0.01)
+
+
+@pytest.mark.parametrize(
+    "options", [{"method": "ipw"}, {"method": "ipw", "estimand": "ATE"}, {"method": "overlap"}]
+)
+def test_weighting_errors_are_those_of_refitting_the_logit(options):
+    data = observe(1_000, np.random.default_rng(1)).assign(group=np.arange(1_000) % 25)
+
+    def effect(rows, **more):
+        return cs.match("d ~ x0 + x1 + x2", rows, **options, **more).effect("y")
+
+    without = [effect(data[data["group"] != group]).estimate for group in range(25)]
+    assert effect(data, cluster="group").std_error == pytest.approx(
+        np.std(without) * np.sqrt(24), rel=0.08
+    )
+
+
+def test_adjustment_is_a_regression_in_each_arm(study):
+    found = cs.match(FORMULA, study, ratio=2)
+    data = found.data.assign(
+        **{x: lambda t, x=x: t[x] - t[x][t["d"] == 1].mean() for x in ("x0", "x3")}
+    )
+    expected = smf.wls("y ~ d * (x0 + x3)", data, weights=data["weights"]).fit().params["d"]
+    assert found.effect("y", adjust="x0 + x3").estimate == pytest.approx(expected)
+
+
+def test_a_missing_outcome_removes_its_pair(study):
+    data = study.assign(z=study["y"].mask(study.index % 7 == 0))
+    found = cs.match(FORMULA, data)
+    gaps = data["z"].to_numpy()[found.pairs] @ [1, -1]
+    both = found.effect(["y", "z"])
+    assert both.estimate[1] == pytest.approx(np.nanmean(gaps))
+    assert both.covariance.iloc[0, 1] > 0.8 * both.covariance.iloc[0, 0]
+
+
+def test_rosenbaum_bounds_follow_the_signed_rank_formula(study):
+    found = cs.match(FORMULA, study)
+    gaps = study["y"].to_numpy()[found.pairs] @ [1, -1]
+    ranks, bounds = stats.rankdata(np.abs(gaps)), found.rosenbaum("y", [1, 2, 3])
+
+    def p_value(gamma):
+        chance = gamma / (1 + gamma)
+        spread = np.sqrt(chance * (1 - chance) * ranks @ ranks)
+        return stats.norm.sf(ranks[gaps > 0].sum(), chance * ranks.sum(), spread)
+
+    expected = [[p_value(1 / gamma), p_value(gamma)] for gamma in (1, 2, 3)]
+    np.testing.assert_allclose(bounds.tidy()[["p_low", "p_high"]], expected, rtol=1e-6)
+    assert p_value(bounds.tipping_point) == pytest.approx(0.05)
+    assert cs.match(FORMULA, study, ratio=2).rosenbaum("I(-y)").tipping_point > 1.5
+
+
+def test_learning_on_a_matched_sample_keeps_sets_whole(study):
+    for options in ({}, {"replace": True}):
+        found = cs.match(FORMULA, study, **options)
+        fit = cs.cfl("y ~ x0 + x1 + x2 + x3 + region", found)
+        assert (fit.labels.notna() == (found.weights > 0)).all()
+        unlabelled = fit.heldout_labels[found.data.index].isna()
+        assert (unlabelled.groupby(found.data["subclass"]).nunique() == 1).all()
+        assert abs(fit.ate().estimate - 1) < 3 * fit.ate().std_error
+    assert found.balance(fit).tidy()["macrostate"].unique().tolist() == [1, 2, 3]
+    with pytest.raises(cs.CflstatError, match="brings its own design"):
+        cs.cfl("y ~ x0", found, cluster="site")
+
+
+def test_matching_within_macrostates(trial, trial_fit):
+    found = cs.match("d ~ x0 + x2", trial, exact=trial_fit, caliper=0.2)
+    labels = trial_fit.heldout_labels.to_numpy(dtype=float, na_value=np.nan)[found.pairs]
+    assert (labels[:, 0] == labels[:, 1]).all()
+    assert "300 without held-out macrostate" in str(found)
+    np.testing.assert_allclose(found.effect("y", by=trial_fit).estimate, [0, 2], atol=0.2)
+    with pytest.raises(cs.CflstatError, match="Pairs cross"):
+        found.effect("y", by="I(x0 > 0)")
+
+
+def test_redlining_from_matching_to_macrostates(real_data):
+    data = real_data("redlining.csv")
+    covariates = " + ".join(name for name in data if name.endswith("_2015"))
+    found = cs.match(f"hri_up ~ {covariates}", data, cluster="cbsa")
+    fit = cs.cfl(f"d_poverty ~ {covariates}", found)
+    assert (len(found.pairs), fit.nobs) == (503, 1_006)
+    assert abs(fit.ate().estimate - found.effect("d_poverty").estimate) < fit.ate().std_error
+
+
+def test_plots_show_every_covariate_and_keep_names_as_text(study):
+    import matplotlib
+
+    matplotlib.use("Agg")
+    found = cs.match("d ~ x0 + `$\\bad$`", study.rename(columns={"x1": "$\\bad$"}))
+    love, overlap = found.plot(), found.plot("overlap")
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        love.canvas.draw()
+    assert {label.get_text() for label in love.axes[0].get_yticklabels()} == {
+        "distance",
+        "x0",
+        "$\\bad$",
+    }
+    assert len(overlap.axes[0].patches) == 4
+
+
+@pytest.mark.parametrize(
+    ("change", "options", "message"),
+    [
+        ({"x0": lambda t: t["d"] * 2}, {}, "'x0' reveals 'd'.*separates"),
+        ({"d": lambda t: t["x0"] + t["x1"] > 0}, {}, "separates the arms of 'd' perfectly"),
+        ({"s": lambda t: t["d"] + t["w"] / 99}, {"distance": "s"}, "no overlap"),
+        ({}, {"caliper": 1e-12}, "Nobody was matched.*caliper=1e-12"),
+        ({"g": lambda t: t["d"]}, {"exact": "g"}, "Nobody was matched.*stratum of g"),
+        ({"d": lambda t: t["site"] % 3}, {}, "binary treatment, but 'd' takes 3"),
+        ({"d": 1}, {}, "one arm"),
+        ({}, {"estimand": "ATE"}, "cannot give the ATE"),
+        ({}, {"method": "ipw", "caliper": 0.2}, "caliper does not apply"),
+        ({}, {"method": "nearst"}, "Did you mean 'nearest'"),
+        ({}, {"ratio": 0}, "ratio must be"),
+        ({}, {"distance": "mahalanobis", "caliper": 0.2}, "mahvars="),
+        ({}, {"distance": "w", "method": "ipw"}, "not strictly between 0 and 1"),
+        ({}, {"distance": [0.5]}, "one value for each"),
+    ],
+)
+def test_bad_input_names_the_cause(study, change, options, message):
+    with pytest.raises(cs.CflstatError, match=message):
+        cs.match(FORMULA, study.assign(**change), **options)
+
+
+def test_a_match_too_large_is_refused():
+    data = observe(300_000, np.random.default_rng(0))
+    with pytest.raises(cs.CflstatError, match="too large for memory"):
+        cs.match("d ~ x0", data, method="optimal")
+
+
+def test_an_outcome_that_was_matched_on_is_refused(study):
+    with pytest.raises(cs.CflstatError, match="'y' was matched on"):
+        cs.match("d ~ .", study).effect("y")
