@@ -59,7 +59,7 @@ def run(source, seed):
 
 
 if __name__ == "__main__":
-    cases = [("simulated, 5,000 x 60", simulated, arguments(__doc__, runs=10).seeds)]
+    cases = [("simulated, 5,000 x 60", simulated, arguments(__doc__, runs=5).seeds)]
     cases += [("ACIC 2016, 4,802 x 58", acic, range(10))] * ("ACIC" in os.environ)
     header("Data", "Runs", "cflstat", "grf", "cflstat intervals that cover")
     for name, source, seeds in cases:

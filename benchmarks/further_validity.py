@@ -11,9 +11,8 @@ import cflstat as cs
 
 KNOWN = {"propensity": "design"}
 CASES = {
-    "randomised": Design(options=KNOWN),
     "smooth confounding": Design(confounding="smooth"),
-    "30 clusters, weights": Design(clusters=30, weighted=True, options=KNOWN),
+    "randomised, 30 clusters, weights": Design(clusters=30, weighted=True, options=KNOWN),
 }
 EFFECT, SHIFT = 0.3, 4
 

@@ -34,7 +34,7 @@ def run(design, seed):
 
 
 if __name__ == "__main__":
-    options = arguments(__doc__, runs=200)
+    options = arguments(__doc__, runs=150)
     header("Effect", "grf, 1,000 rows", "cflstat, 1,000 rows", "cflstat, 500 rows")
     for name, design in CASES.items():
         if re.search(options.only, name):

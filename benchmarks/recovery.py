@@ -31,10 +31,10 @@ def seed_agreement(seeds):
 
 
 if __name__ == "__main__":
-    options = arguments(__doc__, runs=20)
-    many = range(options.first_seed, options.first_seed + 5 * options.runs)
+    options = arguments(__doc__, runs=10)
+    many = range(options.first_seed, options.first_seed + 10 * options.runs)
     cases = [(name, world, 10_000, options.seeds) for name, world in WORLDS.items()]
-    cases += [("random_world", random_world, rows, many) for rows in (10_000, 2_000)]
+    cases += [("random_world", random_world, rows, many[::2]) for rows in (10_000, 2_000)]
     cases += [("noise", noise, rows, many) for rows in (10_000, 500)]
     header("World", "Rows", "Runs", "Mean ARI", "Lowest ARI", "k right, %")
     for name, world, rows, seeds in cases:

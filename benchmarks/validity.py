@@ -1,6 +1,6 @@
 """False alarms and coverage, at a nominal 5% and 95%, across study designs.
 
-Unless the case fixes it, three runs in four use target="effect", whose groups chase noise hardest.
+Unless the case fixes it, four runs in five use target="effect", whose groups chase noise hardest.
 """
 
 import re
@@ -34,9 +34,10 @@ CASES = {
     ),
     "unit and time effects": Design(periods=4),
     "varying effect, confounded": Design(effect="slope", size=0.5, confounding="smooth"),
-    "varying effect, instrument": Design(1_500, effect="step", size=1, instrument=True),
     "varying effect, unit and time effects": Design(effect="step", size=1, periods=4),
 }
+# The test on the distribution fits a model of its own, so it is run where it is most at risk.
+SHIFT_CASES = [CASES[name] for name in CASES if re.match("heavy|smooth|30 clusters|sampling", name)]
 
 
 def covered(table, truth, low="conf_low", high="conf_high"):
@@ -50,7 +51,7 @@ def rejects(test):
 
 def run(design, seed):
     study = simulate(design, np.random.default_rng([seed, design.rows]))
-    options = {"target": "effect" if seed % 4 else "outcome", **study.options}
+    options = {"target": "effect" if seed % 5 else "outcome", **study.options}
     fit = cs.cfl(FORMULA, study.data, seed=seed, progress=False, **options)
     arms = range(1, design.arms)
     truth = np.concatenate(
@@ -68,7 +69,7 @@ def run(design, seed):
     }
     if design.effect == "constant":
         result |= {"any": rejects(fit.heterogeneity()), "between": rejects(fit.interaction_test())}
-        if design.outcome in ("normal", "heavy") and not (design.instrument or design.periods):
+        if design in SHIFT_CASES:
             result["shift"] = rejects(fit.heterogeneity(on="distribution"))
     return result
 

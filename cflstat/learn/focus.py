@@ -48,7 +48,7 @@ def focused_prior(
     source = np.where(basis.shapes[:, 1] == ONE, len(inputs), basis.shapes[:, 0]).astype(int)
     sources = source[basis.pairs]
     chances = np.exp(missed - np.logaddexp(logsumexp(missed), 0))
-    relevance = sum(np.bincount(side, chances, len(inputs) + 1) for side in sources.T) + 0.05
+    relevance = np.bincount(sources.ravel(), np.repeat(chances, 2), len(inputs) + 1) + 0.05
     relevance[chosen[:, :, 0][chosen[:, :, 1] != ONE].astype(int)] = 1
     relevance[-1] = 1
     by_input = basis.prior * relevance[sources].prod(axis=1)

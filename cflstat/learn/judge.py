@@ -34,17 +34,17 @@ class Judge:
     def distributions(self, labels: np.ndarray, k: int) -> np.ndarray:
         return self._smoothed(self._task.classes.counts(labels, k, self._weights))
 
-    def merge(self, labels: np.ndarray, cells: int) -> tuple[dict[int, np.ndarray], int]:
+    def merge(self, labels: np.ndarray, cells: int) -> tuple[dict[int, np.ndarray], int, bool]:
         """Merge the most alike cells, pair by pair.
 
-        Returns the map from cells to groups at each size, and the fewest groups that lose
-        nothing but noise or a sliver of rows.
+        Returns the map from cells to groups at each size; the fewest groups that lose
+        nothing but noise or a sliver of rows; and whether one fewer was a close call.
         """
         counts = self._task.classes.counts(labels, cells, self._weights) / self._repetition(labels)
         information = _log_likelihood(counts).sum() - _log_likelihood(counts.sum(axis=0))
         freedom = sum(self._task.classes.sizes) - len(self._task.classes.sizes)
         noticeable = max(_LEAST_INFORMATION * information, freedom + 2 * np.sqrt(freedom) + 4)
-        groups, maps, fewest = np.arange(cells), {}, 1
+        groups, maps, fewest, close = np.arange(cells), {}, 1, False
         for size in range(cells, 1, -1):
             maps[size] = groups
             own = _log_likelihood(counts)
@@ -53,12 +53,13 @@ class Judge:
             keep, drop = np.unravel_index(loss.argmin(), loss.shape)
             smaller = min(counts[keep].sum(), counts[drop].sum()) / counts.sum()
             # A sliver is usually the blur along a boundary, unless it says a great deal.
-            if loss[keep, drop] > noticeable * (1 if smaller > _LEAST_SHARE else 4):
-                fewest = max(fewest, size)
+            margin = loss[keep, drop] / noticeable / (1 if smaller > _LEAST_SHARE else 4)
+            if margin > 1 and fewest == 1:
+                fewest, close = size, bool(margin < 3)
             counts[keep] += counts[drop]
             counts = np.delete(counts, drop, axis=0)
             groups = np.where(groups == drop, keep, groups - (groups > drop))
-        return {**maps, 1: groups}, fewest
+        return {**maps, 1: groups}, fewest, close
 
     def _repetition(self, labels: np.ndarray) -> float:
         """The design effect: how many rows of a cluster are worth one independent row."""

@@ -109,22 +109,31 @@ class _Search:
 
         cells = self._kmeans(max(_FINE_CELLS, (k or 0) + 4), restarts=0, free=True)
         fine = self._sharpened(cells, effort=0.6)
-        maps, fewest = self._judge.merge(fine.held_out, fine.grouping.k)
-        size = k or max(fewest, min(2, fine.grouping.k))
-        best = self._kmeans(size)
-        if size in maps:
-            merged = self._sharpened(_merged(fine, maps[size]), effort=1.2)
-            shares = np.bincount(merged.labels, self._task.weights, size) / len(self._task)
-            gain = self._gain(merged)
-            # On a smooth gradient sharpened boundaries have nowhere to settle, and follow the seed.
-            steps = gain.sum() > 0.97 * self._full.sum()
-            better = gain.sum() > self._gain(best).sum()
-            if steps and better and shares.min() > self._least_share:
-                best = merged
-        if k is None and self.information(best).sliced:
+        maps, fewest, close = self._judge.merge(fine.held_out, fine.grouping.k)
+        if k is not None:
+            return self._of_size(k, fine, maps)
+        size = max(fewest, min(2, fine.grouping.k))
+        best = self._of_size(size, fine, maps)
+        if self.information(best).sliced:
             slicings = (self._kmeans(fewer) for fewer in range(2, size))
             return next((one for one in slicings if self._explained(one) >= _SLICES_KEEP), best)
+        if close and size > 2:
+            # The last group may be blur, which the others absorb once they are sharpened again.
+            simpler = self._of_size(size - 1, fine, maps)
+            if self._judge.clearness(self._gain(best) - self._gain(simpler)) < 2:
+                return simpler
         return best
+
+    def _of_size(self, k: int, fine: _Candidate, maps: dict[int, np.ndarray]) -> _Candidate:
+        plain = self._kmeans(k)
+        if k not in maps:
+            return plain
+        merged = self._sharpened(_merged(fine, maps[k]), effort=1.2)
+        shares = np.bincount(merged.labels, self._task.weights, k) / len(self._task)
+        # On a smooth gradient sharpened boundaries have nowhere to settle, and follow the seed.
+        needed = max(0.97 * self._full.sum(), self._gain(plain).sum())
+        better = self._gain(merged).sum() > needed and shares.min() > self._least_share
+        return merged if better else plain
 
     def information(self, candidate: _Candidate) -> Information:
         if not self._signal:
