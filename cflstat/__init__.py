@@ -8,6 +8,7 @@ from cflstat.errors import CflstatError, CflstatWarning
 if TYPE_CHECKING:
     from cflstat import datasets
     from cflstat.analysis import cfl
+    from cflstat.bridge.embedded import to_r
     from cflstat.fit import Fit, load_fit
     from cflstat.interaction import interaction_test
     from cflstat.learn.estimator import CausalFeatureLearner
@@ -26,6 +27,7 @@ __all__ = [
     "interaction_test",
     "load_fit",
     "match",
+    "to_r",
 ]
 
 # Loaded on first use, because pandas and scikit-learn take a second to import.
@@ -37,6 +39,7 @@ _HOMES = {
     "interaction_test": "interaction",
     "load_fit": "fit",
     "match": "matching.api",
+    "to_r": "bridge.embedded",
 }
 
 

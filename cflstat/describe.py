@@ -45,6 +45,21 @@ def describe(
     )
 
 
+def standard_profile(description: Description, most: int = 30) -> pd.DataFrame:
+    """Each macrostate's means less the sample's, in SDs, for the variables that differ most."""
+    means = description.profile.iloc[:, 2:]
+    gaps = (means.iloc[:-1] - means.iloc[-1]) / np.where(
+        description.spread > 0, description.spread, 1
+    )
+    telling = np.argsort(-gaps.abs().max().fillna(0).to_numpy(), kind="stable")[:most]
+    rows = [
+        (s + 1, gaps.columns[at], gaps.iloc[s, at])
+        for at in sorted(telling)
+        for s in range(len(gaps))
+    ]
+    return pd.DataFrame(rows, columns=["macrostate", "variable", "difference"])
+
+
 def summarise_rules(sample: Sample, labels: np.ndarray, depth: int) -> Rules:
     weights, rows = sample.weights / sample.weights.sum(), []
     for state, wording, meets in find_rules(sample.covariates, labels, sample.weights, depth):

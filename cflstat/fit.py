@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cflstat import provenance, storage
+from cflstat import archive, provenance, storage
 from cflstat.data.table import Table
-from cflstat.describe import summarise_rules
+from cflstat.describe import standard_profile, summarise_rules
 from cflstat.errors import CflstatError, listing, one_of, whole_number
 from cflstat.infer.bootstrap import METHODS, bootstrap
 from cflstat.infer.composition import mean_orders, share_orders
@@ -158,6 +158,15 @@ class Fit(TreatmentQuestions):
         axes = (pd.RangeIndex(1, self.k + 1, name=name) for name in ("untreated", "treated"))
         return pd.DataFrame(counts.reshape(self.k, self.k), *axes)
 
+    def plot(self, kind: str | None = None, *, ax: Any = None) -> Any:
+        """The "effects" (the default with a treatment) or the "profile". Returns the figure."""
+        from cflstat.report import plots
+
+        kind = kind or ("profile" if self._contents.findings is None else "effects")
+        if one_of("kind", kind, ("effects", "profile")) == "effects":
+            return plots.estimates(self.effects().tidy(), ax)
+        return plots.profile(standard_profile(self._contents.description), ax)
+
     def save(
         self,
         path: str | os.PathLike[str],
@@ -168,7 +177,7 @@ class Fit(TreatmentQuestions):
         """Write the fit for `load_fit`. It holds no row of data unless `include_data`."""
         if include_data:
             _ = self._rows
-        storage.write(self._contents, path, include_data, include_model)
+        storage.write(storage.storable(self._contents, include_data, include_model), path)
 
     @property
     def _model(self) -> Model:
@@ -231,5 +240,5 @@ def load_fit(path: str | os.PathLike[str]) -> Fit:
         fit = Fit(contents)
         fit.summary()
     except (AttributeError, IndexError, KeyError, TypeError, ValueError) as error:
-        raise storage.damaged(path) from error
+        raise archive.damaged(repr(str(path))) from error
     return fit

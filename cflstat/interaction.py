@@ -113,6 +113,7 @@ def interaction_test(
         **{**vars(test), "notes": notes},
         coefficients=summarise(coefficients, pd.DataFrame({"term": names}), "Coefficients", level),
         effects=effects,
+        nobs=account.used,
     )
 
 

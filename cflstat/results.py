@@ -114,6 +114,7 @@ class InteractionTest(HypothesisTest):
 
     coefficients: Estimates
     effects: Estimates
+    nobs: int
 
     def tidy(self) -> pd.DataFrame:
         """The coefficient table."""

@@ -1,5 +1,7 @@
 """Seeds, threads and progress: what makes a run repeatable and visible."""
 
+import ctypes
+import os
 import sys
 import zlib
 from collections.abc import Callable, Iterator
@@ -44,6 +46,25 @@ def one_thread() -> Iterator[None]:
     """Sums depend on the thread count in their last digits, and small ones run faster on one."""
     with _thread_pools(len(sys.modules)).limit(limits=1):
         yield
+
+
+def host_exports(symbol: str) -> bool:
+    """Whether the process, as R does, offers a linear-algebra routine to every library it loads."""
+    return hasattr(os, "RTLD_DEEPBIND") and hasattr(ctypes.CDLL(None), symbol)
+
+
+@contextmanager
+def own_symbols() -> Iterator[None]:
+    """Libraries imported here keep their own BLAS. torch crashes if it is handed R's OpenBLAS."""
+    if not host_exports("sgemm_"):
+        yield
+        return
+    flags = sys.getdlopenflags()
+    sys.setdlopenflags(flags | os.RTLD_DEEPBIND)
+    try:
+        yield
+    finally:
+        sys.setdlopenflags(flags)
 
 
 @contextmanager

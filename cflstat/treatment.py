@@ -129,7 +129,10 @@ class TreatmentQuestions:
             level,
         )
         return InteractionTest(
-            **vars(test), coefficients=coefficients, effects=self.effects(level=level)
+            **vars(test),
+            coefficients=coefficients,
+            effects=self.effects(level=level),
+            nobs=self._contents.description.account.used,
         )
 
     def contrasts(self, *, adjust: str = "holm", level: float = 0.95) -> Estimates:

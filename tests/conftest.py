@@ -8,6 +8,7 @@ from hypothesis import settings
 
 import cflstat as cs
 
+os.environ.setdefault("MPLBACKEND", "Agg")
 settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
 

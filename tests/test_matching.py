@@ -274,9 +274,6 @@ def test_redlining_from_matching_to_macrostates(real_data):
 
 
 def test_plots_show_every_covariate_and_keep_names_as_text(study):
-    import matplotlib
-
-    matplotlib.use("Agg")
     found = cs.match("d ~ x0 + `$\\bad$`", study.rename(columns={"x1": "$\\bad$"}))
     love, overlap = found.plot(), found.plot("overlap")
     with warnings.catch_warnings():

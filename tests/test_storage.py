@@ -2,6 +2,7 @@ import json
 import subprocess
 import sys
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -128,3 +129,19 @@ def test_bad_paths_are_named(trial_fit, tmp_path):
         cs.load_fit(tmp_path / "absent")
     with pytest.raises(cs.CflstatError, match="Cannot save"):
         trial_fit.save(tmp_path / "absent" / "fit")
+
+
+@pytest.mark.parametrize("name", ["outcome", "effect", "panel"])
+def test_fits_of_format_1_open_whole(name):
+    """The files hold simulated rows. Never regenerate them: a new format adds its own."""
+    folder = Path(__file__).parent / "fixtures"
+    fit, data = cs.load_fit(folder / f"format1-{name}.cfl"), pd.read_csv(folder / "format1.csv")
+    expected = json.loads((folder / "format1.json").read_text())[name]
+    assert fit.predict(data).to_list() == data[f"{name}_label"].to_list()
+    assert fit.rules().tidy()["rule"].to_list() == expected["rules"]
+    assert fit.effects().estimate == pytest.approx(expected["effects"])
+    assert fit.effects().std_error == pytest.approx(expected["std_errors"])
+    assert fit.heterogeneity().p_value == pytest.approx(expected["p_value"])
+    if name != "outcome":  # saved with their rows
+        assert fit.labels.to_list() == data[f"{name}_label"].to_list()
+        assert fit.projection("x1", data=data).estimate == pytest.approx(expected["projection"])

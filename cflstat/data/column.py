@@ -35,7 +35,8 @@ class Column:
         return np.nan_to_num(self.values, nan=-1).astype(np.intp)
 
     def take(self, rows: np.ndarray | slice) -> "Column":
-        return replace(self, values=self.values[rows])
+        whole = isinstance(rows, slice) and rows == slice(None)
+        return self if whole else replace(self, values=self.values[rows])
 
     def as_factor(self) -> "Column":
         """A factor with no unused level."""

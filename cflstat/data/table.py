@@ -21,6 +21,10 @@ class Table:
     """A pandas, polars or Arrow table, whose columns are read by name on demand."""
 
     def __init__(self, data: Any) -> None:
+        if type(data).__module__.startswith("rpy2."):
+            from cflstat.bridge.embedded import from_r
+
+            data = from_r(data)
         if isinstance(data, pd.DataFrame):
             self._frame = data.copy(deep=False)
             self.index = data.index

@@ -1,10 +1,9 @@
 """What the networks are trained for, each as the gradient of a weighted loss."""
 
 import numpy as np
-from torch import Tensor
 
 from cflstat.learn.bins import Classes
-from cflstat.learn.training import LossGradient, Trainer
+from cflstat.learn.training import LossGradient, Tensor, Trainer
 
 _IMITATION_SHARE = 0.3
 

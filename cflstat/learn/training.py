@@ -8,12 +8,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from cflstat.errors import CflstatError
 from cflstat.learn.features import Features
 from cflstat.learn.network import Network
+from cflstat.runtime import own_symbols
+
+with own_symbols():
+    import torch
+    from torch import Tensor
 
 HIDDEN = (32, 16)
 # The lasso fades for inputs whose weights outgrow this, so that real signals are not shrunk.

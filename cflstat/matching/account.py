@@ -68,7 +68,11 @@ def shortfalls(design: Design, strata: Column | None) -> Iterator[str]:
         counts = design.partner_counts
         if short := np.count_nonzero((counts > 0) & (counts < plan.ratio)):
             yield f"{short:,} matched {who} have fewer than the {plan.ratio} partners asked for."
-    if design.subclass is not None and (made := design.subclass.max() + 1) < plan.subclass:
+    if (
+        design.subclass is not None
+        and not plan.engine
+        and (made := design.subclass.max() + 1) < plan.subclass
+    ):
         yield f"{made} of {plan.subclass} subclasses remain after merging those that lacked an arm."
 
 
@@ -105,7 +109,7 @@ def sizes(design: Design, rows: np.ndarray) -> pd.DataFrame:
 
 def dependent_units(design: Design, clusters: np.ndarray | None) -> tuple[np.ndarray | None, str]:
     """Groups of rows that must stay together, with a sentence on them; None for no new ones."""
-    if design.pairs is None:
+    if design.small_sets is None:
         return None, ""
     matched, units = design.weights > 0, design.sets
     if clusters is not None:

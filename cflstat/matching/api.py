@@ -1,26 +1,27 @@
 """match(): from a formula for treatment to matched or weighted rows."""
 
 import warnings
+from collections.abc import Mapping
 from dataclasses import replace as changed
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from scipy.special import expit, logit
 
-from cflstat.data.checks import check_unrevealed, one_arm_levels
+from cflstat.data.checks import one_arm_levels
 from cflstat.data.column import Column
-from cflstat.data.expression import Expression
-from cflstat.data.formula import named_columns, parse_formula
-from cflstat.data.groups import read_groups, read_values
-from cflstat.data.sample import Sample, build_sample, describe_study
-from cflstat.data.table import Table, unused_name
-from cflstat.errors import CflstatError, CflstatWarning
+from cflstat.data.formula import named_columns
+from cflstat.data.groups import read_values
+from cflstat.data.sample import Sample
+from cflstat.data.table import Table
+from cflstat.errors import CflstatError, CflstatWarning, one_of
+from cflstat.infer.regression import control_matrix
 from cflstat.matching import propensity
 from cflstat.matching.design import Design, common_support, subclassify
+from cflstat.matching.inputs import read_inputs
 from cflstat.matching.pairing import Pool, pair, whiten
 from cflstat.matching.plan import Plan, check_plan
-from cflstat.matching.result import Inputs, Match
+from cflstat.matching.result import Match
 from cflstat.runtime import one_thread, stream
 
 
@@ -44,6 +45,8 @@ def match(
     cluster: str | None = None,
     ties: str = "shuffle",
     seed: int = 0,
+    engine: Any = "cflstat",
+    engine_options: Mapping[str, Any] | None = None,
 ) -> Match:
     """Make treated and control rows comparable, without looking at any outcome.
 
@@ -67,74 +70,55 @@ def match(
         cluster: A column of clusters, which standard errors respect.
         ties: "shuffle" breaks ties at random; "order" by row order, as MatchIt does.
         seed: Fixes the shuffle, a classifier and the bootstrap.
+        engine: "MatchIt" has that R package do the matching, through rpy2. `method` may then be
+            one of its own, such as "full", "cem" or "genetic".
+        engine_options: Further arguments for `matchit`: numbers, logicals, text or lists of them.
     """
     table, kind = Table(data), distance if isinstance(distance, str) else ""
-    plan = check_plan(
-        method, estimand, scale, ratio, replace, caliper, discard, subclass, ties, seed,
-        mahalanobis=kind == "mahalanobis" or mahvars is not None,
-        exact=exact is not None,
-    )  # fmt: skip
+    outside = callable(engine) or one_of("engine", engine, ("cflstat", "MatchIt")) == "MatchIt"
+    if not outside:
+        plan = check_plan(
+            method, estimand, scale, ratio, replace, caliper, discard, subclass, ties, seed,
+            mahalanobis=kind == "mahalanobis" or mahvars is not None,
+            exact=exact is not None,
+        )  # fmt: skip
+        if engine_options:
+            raise CflstatError("engine_options= is for engine='MatchIt'. Leave it out.")
     if kind == "mahalanobis" and (caliper is not None or discard != "none" or mahvars is not None):
         raise CflstatError(
             "distance='mahalanobis' has no score for caliper= or discard= to use. Keep"
             " distance='logit' and name the Mahalanobis covariates in mahvars=."
         )
     own = _own_scores(distance, table)
-    reserved = tuple(name for name in (weights, cluster, own and own.name) if isinstance(name, str))
-    parsed = parse_formula(formula, table, reserved)
-    if len(parsed.outcomes) > 1 or not parsed.terms:
-        raise CflstatError(
-            "The formula needs one treatment on the left and covariates on the right."
-        )
-    treatment = Expression(parsed.outcomes[0]).name
-    if treatment not in table.names:
-        treatment = unused_name(treatment, table.names)
-        table = table.with_columns({treatment: _as_series(parsed.outcome_columns(table)[0])})
-    if (arms := table.series(treatment).nunique()) > 2 and len(
-        table.factor(treatment).levels or ()
-    ) > 2:
-        raise CflstatError(
-            f"Matching needs a binary treatment, but {treatment!r} takes {arms:,} values. Keep the"
-            " rows of two arms, or write a comparison such as I(dose > 0) ~ ..."
-        )
-
-    study = describe_study(
-        table, treatment=treatment, reference=reference, weights=weights, cluster=cluster
-    )
-    frame = parsed.frame(table)
-    strata = None if exact is None else read_groups(exact, table, "exact")
     close = [] if mahvars is None else named_columns(mahvars, table)
-    covariates = [*frame.covariates(), *close]
-    covariates = list({column.name: column for column in covariates}.values())
-    required = [*covariates, *(column for column in (strata, own) if column is not None)]
-    sample, account = build_sample(table, study, [], covariates, required)
-    assert sample.treatment is not None
-    used = slice(None) if len(sample) == len(table) else sample.rows
-    check_unrevealed(sample.covariates, sample.treatment)
-    strata = strata and strata.take(used).as_factor()
+    design_columns = {"reference": reference, "weights": weights, "cluster": cluster}
+    inputs = read_inputs(formula, table, design_columns, exact, close, own)
+    sample = inputs.sample
+    own, close = own and own.take(sample.rows), [column.take(sample.rows) for column in close]
 
-    with one_thread():
-        x = propensity.Regressors.of(frame.restricted(used), len(sample))
-        score, chance, source = _scores(distance, own and own.take(used), x, sample, plan)
-        matrix = None
-        if plan.mahalanobis:
-            parts = [part.values for c in close for part in c.take(used).trimmed().indicators(True)]
-            matrix = np.column_stack(parts) if close else x.at(slice(None))[1:].T
-        design = _design(sample, plan, score, chance, strata, matrix)
+    if outside:
+        from cflstat.bridge.matchit import run_matchit
 
-    inputs = Inputs(parsed, table, study, sample, account, strata, x, source, reserved)
-    result = Match(inputs, design, tuple(one_arm_levels(sample)))
+        shared = {
+            "method": method, "estimand": estimand, "distance": own or distance, "scale": scale,
+            "ratio": ratio, "replace": replace, "caliper": caliper, "discard": discard,
+            "subclass": subclass, "ties": ties, "seed": seed,
+        }  # fmt: skip
+        design, source = run_matchit(engine, inputs, close, shared, engine_options or {})
+    else:
+        with one_thread():
+            score, chance, source = _scores(distance, own, inputs.regressors, sample, plan)
+            matrix = None
+            if close:
+                matrix = control_matrix([column.trimmed() for column in close], len(sample))[:, 1:]
+            elif plan.mahalanobis:
+                matrix = inputs.regressors.at(slice(None))[1:].T
+            design = _design(sample, plan, score, chance, inputs.strata, matrix)
+
+    result = Match(changed(inputs, source=source), design, tuple(one_arm_levels(sample)))
     for caution in result.cautions:
         warnings.warn(caution, CflstatWarning, stacklevel=2)
     return result
-
-
-def _as_series(column: Column) -> Any:
-    return (
-        column.values
-        if column.levels is None
-        else pd.Categorical.from_codes(column.codes, column.levels)
-    )
 
 
 def _own_scores(distance: Any, table: Table) -> Column | None:

@@ -66,15 +66,24 @@ class Design:
         return self.sampling * (counted & np.isin(self.treated, self.plan.focal_arms))
 
     @cached_property
-    def sets(self) -> np.ndarray:
-        """Each row's matched set or subclass from 0, or -1. Sets that share a row are one."""
+    def small_sets(self) -> np.ndarray | None:
+        """A number for each row's matched set, the same whichever other sets are present.
+
+        Sets that share a row are one. Weights and large subclasses make no sets.
+        """
         if self.pairs is None:
-            labels = np.arange(len(self.treated)) if self.subclass is None else self.subclass
-        elif self.plan.replace:
-            labels = linked(self.pairs[:, 0], self.pairs[:, 1], len(self.treated))
-        else:
-            labels = np.arange(len(self.treated))
-            labels[self.pairs[:, 1]] = self.pairs[:, 0]
+            return self.subclass if self.plan.method == "sets" else None
+        if self.plan.replace:
+            return linked(self.pairs[:, 0], self.pairs[:, 1], len(self.treated))
+        labels = np.arange(len(self.treated))
+        labels[self.pairs[:, 1]] = self.pairs[:, 0]
+        return labels
+
+    @cached_property
+    def sets(self) -> np.ndarray:
+        """Each row's matched set or subclass, counted from 0; -1 if it is unmatched."""
+        labels = self.subclass if self.small_sets is None else self.small_sets
+        assert labels is not None
         matched = self.weights > 0
         used = np.bincount(labels[matched], minlength=labels.max() + 1) > 0
         return np.where(matched, (used.cumsum() - 1)[labels], -1)

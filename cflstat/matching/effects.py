@@ -89,7 +89,9 @@ class Estimator:
             rows = rows[np.argsort(design.score[rows], kind="stable")]
             smooth = uniform_filter1d(outcome[rows], min(_NEIGHBOURS, len(rows)))
             return np.interp(design.score, design.score[rows], smooth), np.sqrt(1 - 1 / _NEIGHBOURS)
-        cell = np.zeros(len(arm), np.intp) if design.subclass is None else design.subclass
+        cell = np.zeros(len(arm), np.intp)
+        if design.subclass is not None and design.plan.method == "subclass":
+            cell = design.subclass
         total = np.maximum(np.bincount(cell, mass), 1e-300)[cell]
         return np.bincount(cell, mass * outcome)[cell] / total, _room(mass / total)
 
@@ -129,11 +131,9 @@ class Estimator:
             padded = np.pad(found.influence, ((0, rows - len(found.influence)), (0, 0)))
             return replace(found, estimate=np.array([effect]), influence=padded)
 
-        if design.pairs is None or design.plan.replace:
+        sets = design.small_sets
+        if sets is None or design.plan.replace:
             return clustered(clusters)
-        # Named by their focal row, sets keep their place whichever rows have an outcome.
-        sets = np.arange(rows)
-        sets[design.pairs[:, 1]] = design.pairs[:, 0]
         if clusters is None:
             return clustered(sets)
         # Sets reach across clusters, so both kinds of dependence count (two-way clustering).

@@ -13,6 +13,9 @@ METHODS = ("nearest", "optimal", "subclass", "ipw", "overlap")
 
 @dataclass(frozen=True)
 class Plan:
+    """`engine` names the outside method that made the match, if one did. Its `method` is then
+    "nearest" for pairs, "sets" for many small sets, or "subclass"."""
+
     method: str
     estimand: str
     scale: str
@@ -24,6 +27,7 @@ class Plan:
     ties: str
     seed: int
     mahalanobis: bool
+    engine: str = ""
 
     @property
     def pairs_rows(self) -> bool:

@@ -1,7 +1,7 @@
 """What `match` returns. Each answer is delegated."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,11 +10,11 @@ import pandas as pd
 from cflstat import provenance
 from cflstat.data.column import Column
 from cflstat.data.expression import Expression, quote
-from cflstat.data.formula import Formula, named_columns, parse_formula
+from cflstat.data.formula import named_columns, parse_formula
 from cflstat.data.groups import read_groups
 from cflstat.data.matched import MatchedSample
-from cflstat.data.sample import RowAccount, Sample, Study, checked_outcome
-from cflstat.data.table import Table, unused_name
+from cflstat.data.sample import checked_outcome
+from cflstat.data.table import unused_name
 from cflstat.errors import CflstatError, fraction, one_of, whole_number
 from cflstat.infer.bootstrap import bootstrap
 from cflstat.infer.comparisons import Layout
@@ -25,6 +25,7 @@ from cflstat.matching.balance import balance_table
 from cflstat.matching.bounds import SignedRanks
 from cflstat.matching.design import Design
 from cflstat.matching.effects import Estimator
+from cflstat.matching.inputs import Inputs
 from cflstat.matching.propensity import LOGIT, Regressors
 from cflstat.report import wording
 from cflstat.report.text import facts, paragraphs, render
@@ -32,29 +33,15 @@ from cflstat.results import Balance, Bounds, Estimates, Report
 from cflstat.runtime import one_thread, stream
 
 
-@dataclass(frozen=True, eq=False)
-class Inputs:
-    """`source` says in words where the score came from; `reserved` are design columns."""
-
-    formula: Formula
-    table: Table
-    study: Study
-    sample: Sample
-    account: RowAccount
-    strata: Column | None
-    regressors: Regressors
-    source: str
-    reserved: tuple[str, ...]
-
-
 class Match:
     """Matched or weighted rows. Print it for the method, the estimand and the rows lost."""
 
     def __init__(self, inputs: Inputs, design: Design, cautions: tuple[str, ...]) -> None:
-        self._inputs, self._design = inputs, design
+        self._inputs, self._design, self._given_cautions = inputs, design, cautions
+        plan = design.plan
         self._shortfalls = tuple(account.shortfalls(design, inputs.strata))
         self.cautions = (*cautions, *account.overlap_cautions(design))
-        if design.plan.caliper is None and design.plan.discard == "none" and inputs.strata is None:
+        if not (plan.engine or inputs.strata) and plan.caliper is None and plan.discard == "none":
             self.cautions += self._shortfalls  # nothing that the user asked for explains them
 
     def __repr__(self) -> str:
@@ -103,6 +90,9 @@ class Match:
     @property
     def data(self) -> Any:
         """The matched rows, with `weights` (times sampling weights), `distance`, `subclass`."""
+        return self._inputs.table.extract(*self._matched_columns())
+
+    def _matched_columns(self) -> tuple[np.ndarray, dict[str, np.ndarray]]:
         design, inputs = self._design, self._inputs
         matched = np.flatnonzero(design.weights > 0)
         rows, extra = inputs.sample.rows[matched], {"weights": design.weights[matched]}
@@ -112,7 +102,7 @@ class Match:
             extra["distance"] = design.score[matched]
         if design.pairs is not None or design.subclass is not None:
             extra["subclass"] = design.sets[matched] + 1
-        return inputs.table.extract(rows, extra)
+        return rows, extra
 
     def account(self) -> Report:
         """What became of each complete row, with effective sample sizes."""

@@ -10,6 +10,44 @@ BLUE, ORANGE, GREY = "#0072B2", "#D55E00", "#777777"
 _MOST_COVARIATES = 60
 
 
+def estimates(table: pd.DataFrame, ax: Any = None) -> Any:
+    """Points with intervals, in the table's order."""
+    ax = ax or plt.subplots(figsize=(7, 1.4 + 0.35 * len(table)), layout="constrained")[1]
+    places = np.arange(len(table))
+    ax.axvline(0, color=GREY, linewidth=0.8)
+    ax.hlines(places, table["conf_low"], table["conf_high"], color=BLUE, label="95% interval")
+    ax.plot(table["estimate"], places, "o", color=BLUE, label="estimate")
+    names = table["term"] + np.where(table["withheld"] == "", "", " (withheld)")
+    ax.set_yticks(places, names, parse_math=False)
+    ax.set(xlabel="Effect", ylim=(len(table) - 0.4, -0.6))
+    return _finished(ax, columns=2)
+
+
+def profile(table: pd.DataFrame, ax: Any = None) -> Any:
+    """Macrostates' means about the sample's. Each is marked by its number, not by colour alone."""
+    names, k = list(dict.fromkeys(table["variable"])), table["macrostate"].max()
+    ax = ax or plt.subplots(figsize=(7, 1.6 + 0.4 * len(names)), layout="constrained")[1]
+    ax.axvline(0, color=GREY, linewidth=0.8)
+    ax.hlines(
+        range(len(names)), table["difference"].min(), table["difference"].max(), "#EEEEEE", zorder=0
+    )
+    for at, (state, own) in enumerate(table.groupby("macrostate")):
+        colour = plt.get_cmap("viridis")(0.8 * at / max(k - 1, 1))
+        places = np.arange(len(names)) + 0.5 * ((at + 0.5) / k - 0.5)
+        ax.plot(
+            own["difference"],
+            places,
+            linestyle="",
+            marker=f"${state}$",
+            markersize=9,
+            color=colour,
+            label=f"macrostate {state}",
+        )
+    ax.set_yticks(range(len(names)), names, parse_math=False)
+    ax.set(xlabel="Mean less the sample's, in SDs", ylim=(len(names) - 0.4, -0.6))
+    return _finished(ax, columns=4)
+
+
 def love(balance: pd.DataFrame, ax: Any = None) -> Any:
     """Standardised differences before and after, the worst at the top."""
     columns = ["std_difference_before", "std_difference_after"]

@@ -95,6 +95,8 @@ def sensitivity(outcome_share: float, treatment_share: float) -> str:
 
 
 def matching_method(plan: Plan, exact: str | None) -> str:
+    if plan.engine:
+        return plan.engine
     if not plan.pairs_rows:
         names = {"ipw": "inverse-probability weights", "overlap": "overlap weights"}
         return names.get(plan.method, f"{plan.subclass} subclasses of the score")
@@ -110,7 +112,7 @@ def matching_method(plan: Plan, exact: str | None) -> str:
 
 def matching_errors(plan: Plan, cluster: str | None, adjusted: bool) -> str:
     errors = "are robust"
-    if plan.pairs_rows:
+    if plan.pairs_rows or plan.method == "sets":
         errors = "allow for partners' reuse" if plan.replace else "are clustered by matched set"
     errors += f", and respect {cluster}" if cluster else ""
     if adjusted:

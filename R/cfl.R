@@ -1,0 +1,115 @@
+#' Learn macrostates, and a treatment's effect in each
+#'
+#' A macrostate is a group of rows whose outcomes have the same distribution. With a `treatment`,
+#' effects and tests use labels from models that never saw the labelled row, so they stay valid.
+#'
+#' Columns may be bare or quoted names, one-sided formulas or vectors. A labelled column from haven
+#' loses its missing codes, and is a factor if every other value has a label.
+#'
+#' @param formula As in [lm()]. `cbind()` names several outcomes. Leave the treatment out.
+#' @param data A data frame, or the result of [cfl_match()] or `MatchIt::matchit()`. It may come
+#'   first, as in a pipe.
+#' @param treatment The column of arms.
+#' @param reference The control arm. By default a level named control, else the first.
+#' @param propensity `"estimate"` assumes only that the covariates hold all confounders. `"design"`
+#'   says that assignment was random within `strata`. Or a column of known chances of treatment.
+#' @param strata The columns within which treatment was assigned.
+#' @param cluster Rows that share this column are split, resampled and counted together.
+#' @param weights A column of sampling weights.
+#' @param instrument A two-valued column that shifts the treatment. Effects are then on compliers.
+#' @param absorb Columns of fixed effects: the unit, then the time.
+#' @param k The number of macrostates. By default 3 with a treatment, else chosen from the data.
+#' @param target Group by the distribution of the `"outcome"`, or by the predicted `"effect"`.
+#' @param bins The number of outcome bins, or their edges.
+#' @param binning Equal `"frequency"`, equal `"width"`, or by `"entropy"`.
+#' @param learner A scikit-learn classifier or regressor, made with `reticulate::import()`.
+#' @param partitioner `"kmeans"`, `"dbscan"` or a scikit-learn clusterer.
+#' @param seed Fixes every result. R's own random numbers are neither used nor changed.
+#' @param n_jobs Processes for fitting a `learner`, and for [cfl_stability()].
+#' @param device `"cpu"`, `"cuda"`, or `"auto"` for a GPU where there is one.
+#' @param progress Show a bar: always, never, or by default only on long fits.
+#' @return A `cfl_fit`: a list with `k`, `labels` and `profile`. Like an `lm` fit it holds the data;
+#'   [cfl_save()] writes one that does not. See [cfl_effects()] and [tidy.cfl_fit()].
+#' @examplesIf cfl_ready()
+#' nsw <- cfl_dataset("nsw")
+#' fit <- cfl(I(re78 - re75) ~ age + educ + re75, nsw, treatment = treat, propensity = "design")
+#' fit
+#' @export
+cfl <- function(formula, data, treatment = NULL, reference = NULL, propensity = "estimate",
+                strata = NULL, cluster = NULL, weights = NULL, instrument = NULL, absorb = NULL,
+                k = NULL, target = "outcome", bins = NULL, binning = "frequency", learner = NULL,
+                partitioner = "kmeans", seed = 0, n_jobs = 1, device = "cpu", progress = NULL) {
+  given <- if (is_piped(formula)) list(data, formula) else list(formula, data)
+  env <- parent.frame()
+  source <- if (inherits(given[[2]], "matchit")) as_cfl_match(given[[2]]) else given[[2]]
+  matched <- if (inherits(source, "cfl_match")) source
+  original <- if (is.null(matched)) source else matched$data
+  table <- plain_table(original)
+  design <- column_arguments(
+    as.list(substitute(list(
+      treatment = treatment, propensity = propensity, strata = strata, cluster = cluster,
+      weights = weights, instrument = instrument, absorb = absorb
+    )))[-1],
+    table, env, c("estimate", "design")
+  )
+  model <- model_columns(given[[1]], table, c(names(design$columns), matched$design_columns), env)
+  assigned <- c(design$options[c("treatment", "instrument")], matched$design_columns[1])
+  refuse_inside(model$terms, assigned, "Macrostates would reveal it: remove it from the formula.")
+  options <- mget(c(
+    "reference", "k", "target", "bins", "binning", "learner", "partitioner", "seed", "n_jobs",
+    "device", "progress"
+  ))
+  options <- c(formula = model$text, design$options, options)
+  fit <- call_python("cfl", options, matched, c(model$columns, design$columns), model$formula)
+  fit[c("terms", "column_names", "data")] <- list(model$terms, names(table), original)
+  fit
+}
+
+#' Example data
+#'
+#' @param name `"nsw"` is the National Supported Work experiment (LaLonde 1986) in the sample of
+#'   Dehejia and Wahba (1999); `"cps"` is their controls from the Current Population Survey.
+#' @return A data frame, from the Python package causaldata.
+#' @examplesIf cfl_ready()
+#' head(cfl_dataset("nsw"))
+#' @export
+cfl_dataset <- function(name) call_python("dataset", list(name = name))
+
+#' Save a fit without its data, for R or Python
+#'
+#' [saveRDS()] also works, but keeps the data. The file written here holds no R code, so new rows
+#' for a loaded fit need a column for each variable of the formula, named as in `fit$sources`.
+#'
+#' @param fit A result of [cfl()].
+#' @param path The file.
+#' @param include_data Keep the rows, which labels and most follow-up questions need.
+#' @param include_model Keep the model that [predict()] needs.
+#' @return `cfl_load()` gives the fit.
+#' @examplesIf cfl_ready()
+#' cfl_save(cfl(re78 ~ age + re75, cfl_dataset("nsw"), k = 2), path <- tempfile())
+#' cfl_load(path)$k
+#' @export
+cfl_save <- function(fit, path, include_data = FALSE, include_model = TRUE) {
+  path <- normalizePath(path, mustWork = FALSE)
+  invisible(ask(fit, "save", mget(c("path", "include_data", "include_model"))))
+}
+
+#' @rdname cfl_save
+#' @export
+cfl_load <- function(path) {
+  call_python("load_fit", list(path = normalizePath(path, mustWork = FALSE)))
+}
+
+ask <- function(fit, name, options = list(), columns = NULL) {
+  call_python(name, options, expect_class(fit, "cfl_fit"), columns)
+}
+
+# As `ask`, for questions with arguments that name further columns of the data.
+ask_with_columns <- function(x, name, expressions, options, data, env) {
+  if (all(vapply(expressions, is.null, TRUE))) {
+    return(call_python(name, options, x))
+  }
+  if (is.null(data)) abort("This fit holds no data. Pass the data that it was fitted to as `data`.")
+  found <- column_arguments(expressions, plain_table(data), env)
+  call_python(name, c(found$options, options), x, found$columns)
+}

@@ -1,0 +1,154 @@
+#' @importFrom generics tidy
+#' @export
+generics::tidy
+
+#' @importFrom generics glance
+#' @export
+generics::glance
+
+#' @importFrom generics augment
+#' @export
+generics::augment
+
+#' @export
+print.cfl_result <- function(x, ...) {
+  writeLines(x$text)
+  invisible(x)
+}
+
+#' @export
+summary.cfl_result <- function(object, ...) object
+
+#' @export
+summary.cfl_match <- function(object, ...) cfl_balance(object)
+
+#' Fits and estimates in pipelines
+#'
+#' For a fit with a treatment, [tidy()], [coef()], [vcov()] and [confint()] describe the effects in
+#' its macrostates; without one, `tidy()` gives the profile. `augment()` adds `.macrostate`, the
+#' held-out label, which is safe in regressions and missing for a tenth of the rows, and `.label`,
+#' the final one, which is for description only. New rows were not trained on, so they get
+#' `.macrostate` from the final model.
+#'
+#' @param x,object A fit, a match or a set of estimates.
+#' @param conf.level,level The intervals' confidence level.
+#' @param data The data that was fitted.
+#' @param newdata New rows. `predict()` gives the fit's own labels without them.
+#' @param parm The terms wanted, by name or position.
+#' @param ... Ignored.
+#' @return A data frame, a vector or a matrix, as is usual for each generic.
+#' @examplesIf cfl_ready()
+#' nsw <- cfl_dataset("nsw")
+#' fit <- cfl(re78 ~ age + educ + re75, nsw, treatment = treat)
+#' tidy(fit)
+#' glance(fit)
+#' predict(fit, nsw[1:3, ])
+#' @export
+tidy.cfl_fit <- function(x, conf.level = 0.95, ...) { # nolint: object_name_linter.
+  if (is.null(x[["effects"]])) x$profile else tidy(effects_at(x, conf.level))
+}
+
+#' @export
+tidy.cfl_result <- function(x, ...) x$table
+
+#' @export
+tidy.cfl_match <- function(x, ...) tidy(cfl_balance(x))
+
+#' @rdname tidy.cfl_fit
+#' @export
+tidy.cfl_estimates <- function(x, conf.level = x$level, ...) { # nolint: object_name_linter.
+  confint(x, level = conf.level) # refuses any other level than the table's
+  x$table
+}
+
+#' @rdname tidy.cfl_fit
+#' @export
+glance.cfl_fit <- function(x, ...) {
+  overall <- if (NROW(x$ate$table) == 1) x$ate$table
+  as.data.frame(Filter(Negate(is.null), list(
+    nobs = x$nobs, k = x$k, rule.agreement = x$rules$agreement, ate = overall$estimate,
+    ate.std.error = overall$std.error, p.heterogeneity = x$heterogeneity$p.value,
+    p.interaction = x$interaction_test$p.value
+  )))
+}
+
+#' @export
+glance.cfl_estimates <- function(x, ...) {
+  found <- list(nobs = x$nobs, statistic = x$statistic, p.value = x$p.value, level = x$level)
+  as.data.frame(Filter(Negate(is.null), found))
+}
+
+#' @export
+glance.cfl_test <- function(x, ...) x$table
+
+#' @export
+glance.cfl_match <- function(x, ...) {
+  data.frame(estimand = x$estimand, x$account$table[2, -1], nobs = nobs(x), row.names = NULL)
+}
+
+#' @rdname tidy.cfl_fit
+#' @export
+augment.cfl_fit <- function(x, data = x$data, newdata = NULL, ...) {
+  if (!is.null(newdata)) {
+    return(with_added(newdata, list(.macrostate = predict(x, newdata))))
+  }
+  held_out <- cfl_heldout_labels(x)
+  if (NROW(data) != length(held_out)) abort("`data` must be the fitted rows. Use `newdata` for others.")
+  with_added(data, list(.macrostate = held_out, .label = x$labels))
+}
+
+#' @export
+augment.cfl_match <- function(x, ...) {
+  with_added(x$data, Filter(Negate(is.null), list(.weights = x$weights, .distance = x$scores)))
+}
+
+#' @rdname tidy.cfl_fit
+#' @importFrom stats predict
+#' @export
+predict.cfl_fit <- function(object, newdata = NULL, ...) {
+  if (...length()) abort("predict() takes new rows as `newdata`, and no other option.")
+  if (is.null(newdata)) {
+    return(stored_or(object, "labels", TRUE))
+  }
+  ask(object, "predict", columns = predictor_columns(object, plain_table(newdata)))
+}
+
+#' @importFrom stats coef
+#' @export
+coef.cfl_estimates <- function(object, ...) stats::setNames(object$table$estimate, object$table$term)
+
+#' @importFrom stats vcov
+#' @export
+vcov.cfl_estimates <- function(object, ...) `dimnames<-`(object$vcov, rep(list(object$table$term), 2))
+
+#' @rdname tidy.cfl_fit
+#' @importFrom stats confint
+#' @export
+confint.cfl_estimates <- function(object, parm, level = object$level, ...) {
+  if (!isTRUE(all.equal(level, object$level))) {
+    abort("These intervals are at level ", object$level, ". Set `level` where they are made.")
+  }
+  ends <- cbind(object$table$conf.low, object$table$conf.high)
+  dimnames(ends) <- list(object$table$term, paste(50 + c(-50, 50) * level, "%"))
+  if (missing(parm)) ends else ends[parm, , drop = FALSE]
+}
+
+#' @export
+coef.cfl_fit <- function(object, ...) coef(cfl_effects(object))
+
+#' @export
+vcov.cfl_fit <- function(object, ...) vcov(cfl_effects(object))
+
+#' @export
+confint.cfl_fit <- function(object, parm, level = 0.95, ...) confint(effects_at(object, level), parm)
+
+effects_at <- function(fit, level) {
+  if (isTRUE(all.equal(level, 0.95))) cfl_effects(fit) else cfl_effects(fit, level = level)
+}
+
+#' @importFrom stats nobs
+#' @export
+nobs.cfl_result <- function(object, ...) if (is.null(object$nobs)) NA_integer_ else object$nobs
+
+#' @export
+nobs.cfl_match <- function(object, ...) length(object$matched$rows)

@@ -1,0 +1,96 @@
+session <- new.env()
+environment_name <- "r-cflstat"
+
+abort <- function(..., class = NULL) {
+  stop(errorCondition(paste0(...), class = c(class, "cflstat_error")))
+}
+
+# Python starts on first use, never on load.
+bridge <- function() {
+  if (is.null(session$bridge)) {
+    problem <- tryCatch(start_python(), error = conditionMessage)
+    if (!is.null(problem)) {
+      abort(
+        "cflstat cannot use Python (", first_line(problem), "). Run install_cflstat() and restart ",
+        "R. cfl_doctor() shows the interpreter in use.",
+        class = "cflstat_setup_error"
+      )
+    }
+  }
+  session$bridge
+}
+
+start_python <- function() {
+  chosen <- Sys.getenv("RETICULATE_PYTHON")
+  if (nzchar(chosen) && !file.exists(chosen)) {
+    return(paste("RETICULATE_PYTHON names", chosen, "which does not exist"))
+  }
+  if (!nzchar(chosen) && !reticulate::py_available()) {
+    if (reticulate::virtualenv_exists(environment_name)) {
+      reticulate::use_virtualenv(environment_name, required = FALSE)
+    }
+    # Newer reticulate would otherwise download a Python of its own.
+    if (!nzchar(Sys.getenv("RETICULATE_USE_MANAGED_VENV"))) {
+      Sys.setenv(RETICULATE_USE_MANAGED_VENV = "no")
+      on.exit(Sys.unsetenv("RETICULATE_USE_MANAGED_VENV"))
+    }
+  }
+  path <- reticulate::import("sys", convert = FALSE)$path
+  path$insert(0L, system.file("python", package = "cflstat"))
+  find <- reticulate::import("importlib.util")$find_spec
+  modules <- sub("scikit-learn", "sklearn", sub("[<>=].*", "", requirements()))
+  absent <- modules[vapply(modules, function(name) is.null(find(name)), TRUE)]
+  if (length(absent)) {
+    return(paste(reticulate::py_config()$python, "lacks", paste(absent, collapse = ", ")))
+  }
+  session$bridge <- reticulate::import("cflstat.bridge.entry", convert = FALSE)
+  NULL
+}
+
+requirements <- function() {
+  lines <- readLines(system.file("python", "pyproject.toml", package = "cflstat"))
+  lines <- lines[-seq_len(match("dependencies = [", lines))]
+  gsub('[", ]', "", lines[seq_len(match("]", lines) - 1)])
+}
+
+first_line <- function(text) strsplit(trimws(text), "\n", fixed = TRUE)[[1]][1]
+
+# Call a function of the Python package or, given `subject`, a method of that fit or match.
+call_python <- function(name, options = list(), subject = NULL, columns = NULL, formula = NULL) {
+  options <- lapply(options, function(value) if (is.factor(value)) as.character(value) else value)
+  for (option in names(options)) {
+    if (is.atomic(options[[option]]) && anyNA(options[[option]])) {
+      abort("`", option, "` is NA. Give it a value, or leave it out.")
+    }
+  }
+  request <- encode(list(
+    name = name,
+    options = Filter(Negate(is.null), options),
+    subject = if (!is.null(subject)) reference_to(subject),
+    frame = if (length(columns)) list2DF(columns[!duplicated(names(columns))]),
+    shown_formula = if (!is.null(formula)) deparse1(formula)
+  ))
+  reply <- bridge()$call(reticulate::r_to_py(request, convert = TRUE))
+  reply <- decode(reticulate::py_to_r(reply))
+  for (text in reply$warnings) warning(warningCondition(text, class = "cflstat_warning"))
+  if (!is.null(reply$error)) {
+    abort(reply$error, class = if (isTRUE(reply$internal)) "cflstat_internal_error")
+  }
+  if (!is.null(reply$token)) reply$value$token <- reply$token
+  reply$value
+}
+
+# Python keeps the latest objects; any other is rebuilt from the bytes that its R form holds.
+reference_to <- function(x) {
+  token <- if (is.null(x$token)) "untracked" else x$token
+  live <- !is.null(x$token) && reticulate::py_to_r(bridge()$is_live(token))
+  list(token = token, kind = class(x)[1], state = if (!live) x$state)
+}
+
+expect_class <- function(x, classes) {
+  if (!inherits(x, classes)) {
+    makers <- c(cfl_fit = "cfl()", cfl_match = "cfl_match()")[classes]
+    abort("This needs the result of ", paste(makers, collapse = " or "), ", not a ", class(x)[1], ".")
+  }
+  x
+}

@@ -1,0 +1,66 @@
+#' Set up and check the Python that cflstat runs on
+#'
+#' `install_cflstat()` creates the virtual environment `r-cflstat` and installs what the package
+#' needs. Run it once, then restart R. `cfl_doctor()` names the interpreter in use and, if it does
+#' not work, the fix. `cfl_ready()` asks the same question silently.
+#'
+#' @param python A Python of version 3.10 or later, built with a shared library.
+#' @param torch_index The address of a package index that has torch's CPU build. Without one, pip
+#'   looks for that build where it usually looks, and otherwise takes the standard one, which on
+#'   Linux is several gigabytes.
+#' @return `install_cflstat()` gives the new interpreter's path, and the others whether Python works.
+#' @examples
+#' \dontrun{
+#' install_cflstat()
+#' }
+#' cfl_doctor()
+#' @export
+install_cflstat <- function(python = Sys.which(c("python3", "python")), torch_index = NULL) {
+  python <- python[nzchar(python) & file.exists(python)][1]
+  recent <- shQuote("import sys; sys.exit(sys.version_info < (3, 10))")
+  if (is.na(python) || system2(python, c("-c", recent)) != 0) {
+    abort(
+      "No Python of version 3.10 or later was found. Install one, for example with ",
+      "reticulate::install_python(), and pass its path as `python`.",
+      class = "cflstat_setup_error"
+    )
+  }
+  if (!reticulate::virtualenv_exists(environment_name)) {
+    reticulate::virtualenv_create(environment_name, python = unname(python), packages = FALSE)
+  }
+  own <- reticulate::virtualenv_python(environment_name)
+  pip <- function(arguments, output = "") {
+    system2(own, c("-m", "pip", "install", shQuote(arguments)), output, output) == 0
+  }
+  if (is.null(torch_index)) {
+    pip("torch==2.13.0+cpu", output = FALSE)
+  } else if (!pip(c("--index-url", torch_index, "torch"))) {
+    abort("pip found no torch at `torch_index`. Check the address.", class = "cflstat_setup_error")
+  }
+  if (!pip(requirements())) {
+    abort("pip could not install the packages; its report is above.", class = "cflstat_setup_error")
+  }
+  message("cflstat is set up. If Python has already started, restart R.")
+  invisible(own)
+}
+
+#' @rdname install_cflstat
+#' @export
+cfl_doctor <- function() {
+  problem <- tryCatch(is.null(bridge()), cflstat_setup_error = conditionMessage)
+  chosen <- Sys.getenv("RETICULATE_PYTHON")
+  config <- if (reticulate::py_available()) reticulate::py_config()
+  writeLines(c(
+    paste("cflstat", utils::packageVersion("cflstat"), "on", R.version.string),
+    paste("Python:", if (is.null(config)) "none started" else paste(config$python, config$version)),
+    if (is.character(problem)) strwrap(problem) else "Everything works.",
+    if (is.character(problem) && nzchar(chosen)) {
+      "RETICULATE_PYTHON overrides cflstat's own environment: unset it, for example in .Renviron."
+    }
+  ))
+  invisible(!is.character(problem))
+}
+
+#' @rdname install_cflstat
+#' @export
+cfl_ready <- function() tryCatch(!is.null(bridge()), cflstat_setup_error = function(error) FALSE)

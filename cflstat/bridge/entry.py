@@ -1,0 +1,129 @@
+"""The one function that the R package calls."""
+
+import sys
+import uuid
+import warnings
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import cflstat
+from cflstat.bridge import objects
+from cflstat.bridge.codec import decode, encode
+from cflstat.bridge.matchit import design_from
+from cflstat.data.table import Table
+from cflstat.errors import CflstatError, CflstatWarning
+from cflstat.fit import Fit
+from cflstat.matching.inputs import read_inputs
+from cflstat.matching.result import Match
+from cflstat.runtime import host_exports
+
+# The latest fits and matches, by the token in their R object. Others are revived from its state.
+_live: dict[str, Fit | Match] = {}
+_MOST_LIVE = 4
+
+
+def _check_torch() -> None:
+    loaded_elsewhere = "torch" in sys.modules and "cflstat.learn.training" not in sys.modules
+    if loaded_elsewhere and host_exports("cblas_sgemm_batch"):
+        raise CflstatError(
+            "torch was imported before cflstat's first fit, so it is bound to R's OpenBLAS and"
+            " would crash R. Restart R, and call cfl() before importing torch."
+        )
+
+
+def is_live(token: str) -> bool:
+    return token in _live
+
+
+def call(request: Any) -> Any:
+    """Errors and warnings go back as values, which R raises as conditions of its own."""
+    reply: dict[str, Any] = {}
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", CflstatWarning)
+        try:
+            result = _answer(**decode(request))
+            reply["value"] = objects.as_r_object(result)
+            if isinstance(result, Fit | Match):
+                reply["token"] = _keep(uuid.uuid4().hex, result)
+        except CflstatError as error:
+            reply["error"] = objects.in_r_terms(str(error))
+        except Exception as error:
+            reply["error"] = f"cflstat failed unexpectedly ({type(error).__name__}: {error})."
+            reply["internal"] = True
+        finally:
+            _stop_workers()
+    ours = [one for one in caught if issubclass(one.category, UserWarning)]
+    reply["warnings"] = list(dict.fromkeys(objects.in_r_terms(str(one.message)) for one in ours))
+    return encode(reply)
+
+
+def _answer(
+    name: str,
+    options: dict[str, Any] | list[Any],
+    subject: dict[str, Any] | None = None,
+    frame: pd.DataFrame | None = None,
+    shown_formula: str | None = None,
+) -> Any:
+    """Call a function of the package or, given a `subject`, one of its methods."""
+    if name == "cfl" or (subject or {}).get("kind") == "cfl_fit":
+        _check_torch()
+    options = {key: _plain(value) for key, value in dict(options).items()}
+    found = None if subject is None else _find(**subject)
+    if isinstance(found, Match) and frame is not None:
+        found = objects.with_columns(found, frame)
+    elif frame is not None:
+        options["data"] = frame
+    if name in ("cfl", "match", "interaction_test", "adopt") and not isinstance(found, Fit):
+        function: Any = _adopt if name == "adopt" else getattr(cflstat, name)
+        return _relabelled(function(**options, **({"data": found} if found else {})), shown_formula)
+    if found is None:
+        return (cflstat.load_fit if name == "load_fit" else cflstat.datasets.load)(**options)
+    answer = getattr(found, name)
+    return answer(**options) if callable(answer) else answer
+
+
+def _plain(value: Any) -> Any:
+    return value.to_list() if isinstance(value, pd.Series) else value
+
+
+def _find(token: str, kind: str, state: bytes | None = None) -> Fit | Match:
+    if state is not None:
+        _keep(token, objects.revive(state, kind))
+    return _live[token]
+
+
+def _keep(token: str, result: Fit | Match) -> str:
+    _live[token] = result
+    for old in list(_live)[:-_MOST_LIVE]:
+        del _live[old]
+    return token
+
+
+def _adopt(formula: str, data: pd.DataFrame, parts: dict[str, Any], **design: Any) -> Match:
+    """A matchit object that R already holds."""
+    inputs = read_inputs(formula, Table(data), design)
+    made = design_from(parts, inputs.sample, np.arange(len(inputs.sample)), seed=0)
+    return Match(
+        replace(inputs, source="" if made.score is None else "MatchIt's distance"), made, ()
+    )
+
+
+def _relabelled(result: Any, text: str | None) -> Any:
+    """Show the formula as it was written in R, not in the names of the columns that R sent."""
+    if isinstance(result, Fit) and text:
+        settings = result._contents.settings
+        settings = replace(settings, formula=replace(settings.formula, text=text))
+        result._contents = replace(result._contents, settings=settings)
+    elif isinstance(result, Match) and text:
+        result._inputs = replace(result._inputs, formula=replace(result._inputs.formula, text=text))
+    return result
+
+
+def _stop_workers() -> None:
+    """joblib's workers would outlive R by minutes, holding its output open."""
+    pool = getattr(sys.modules.get("joblib.externals.loky.reusable_executor"), "_executor", None)
+    if pool is not None:
+        pool.shutdown(wait=True, kill_workers=True)

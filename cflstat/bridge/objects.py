@@ -1,0 +1,175 @@
+"""Results as plain R lists, which print without Python, and back from their saved state."""
+
+import io
+import re
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cflstat import archive, storage
+from cflstat.bridge.codec import Classed
+from cflstat.data.frame import ModelFrame
+from cflstat.data.table import Table
+from cflstat.describe import standard_profile
+from cflstat.errors import CflstatError
+from cflstat.fit import Fit
+from cflstat.matching.design import Design
+from cflstat.matching.inputs import Inputs
+from cflstat.matching.plan import Plan
+from cflstat.matching.propensity import Regressors
+from cflstat.matching.result import Match
+from cflstat.records import Contents
+from cflstat.results import Estimates, HypothesisTest, InteractionTest, Report
+
+_DOTTED = {
+    name: name.replace("_", ".") for name in ("std_error", "p_value", "conf_low", "conf_high")
+}
+_QUESTIONS = (
+    "effects|contrasts|balance|diagnostics|profile|sensitivity|interaction_test|heterogeneity|match"
+)
+_IN_R = [
+    (r"cfl\(formula, match\)\.sensitivity\(\)", "cfl_sensitivity(cfl(formula, match))"),
+    (r"fit\.heldout_labels", "cfl_heldout_labels(fit)"),
+    (r"fit\.labels", "fit$labels"),
+    (rf"(?<![\w$])(?:fit\.)?({_QUESTIONS})\(", r"cfl_\1("),
+    (r"\b([a-z_]+)='([^']*)'", r'\1 = "\2"'),
+    (r"\b([a-z_]+)=True\b", r"\1 = TRUE"),
+    (r"\b([a-z_]+)=False\b", r"\1 = FALSE"),
+    (r"True or False", "TRUE or FALSE"),
+    (r"True, False", "TRUE, FALSE"),
+    (r", not (\d+)\.0\.", r", not \1."),
+]
+
+
+@dataclass(frozen=True, eq=False)
+class SavedMatch:
+    """`inputs` lacks its table: R keeps that, and sends columns as they are needed."""
+
+    inputs: dict[str, Any]
+    design: Design
+    cautions: tuple[str, ...]
+
+
+def in_r_terms(text: str) -> str:
+    for python, r in _IN_R:
+        text = re.sub(python, r, text)
+    return text
+
+
+def as_r_object(result: Any, with_table: bool = False) -> Any:
+    """`with_table` adds the data, which an object made in R gets there."""
+    if isinstance(result, Fit):
+        parts, table = _fit(result), result._table
+    elif isinstance(result, Match):
+        parts, table = _match(result), result._inputs.table
+    elif isinstance(result, HypothesisTest):
+        return _test(result)
+    elif isinstance(result, Report):
+        return _report(result)
+    elif isinstance(result, pd.DataFrame):
+        return result.reset_index() if result.index.name else result
+    elif result is None or isinstance(result, pd.Series):
+        return result
+    else:
+        raise CflstatError(f"R has no form of a {type(result).__name__}. Pass a result or a table.")
+    if with_table and table is not None:
+        columns = {name: table.series(name).reset_index(drop=True) for name in table.names}
+        parts["data"] = pd.DataFrame(columns)
+    kind = "cfl_fit" if isinstance(result, Fit) else "cfl_match"
+    return Classed([kind, "cfl_result"], {"text": in_r_terms(str(result)), **parts})
+
+
+def revive(state: bytes, kind: str) -> Fit | Match:
+    file = io.BytesIO(state)
+    if kind == "cfl_fit":
+        return Fit(archive.load(file, "This fit", Contents, storage.RECORDS))
+    records = (*storage.RECORDS, Design, Plan, Regressors, ModelFrame)
+    saved = archive.load(file, "This match", SavedMatch, records)
+    table = Table(pd.DataFrame(index=pd.RangeIndex(saved.inputs["account"].total)))
+    return Match(Inputs(table=table, **saved.inputs), saved.design, saved.cautions)
+
+
+def with_columns(match: Match, frame: pd.DataFrame) -> Match:
+    table = match._inputs.table.with_columns({str(name): column for name, column in frame.items()})
+    return Match(replace(match._inputs, table=table), match._design, match._given_cautions)
+
+
+def _state(record: object) -> bytearray:
+    archive.dump(record, file := io.BytesIO())
+    return bytearray(file.getbuffer())
+
+
+def _fit(fit: Fit) -> dict[str, Any]:
+    contents = fit._contents
+    settings, rows = contents.settings, contents.rows
+    parts = {
+        "k": fit.k,
+        "nobs": fit.nobs,
+        "seed": float(settings.seed),
+        "labels": None if rows is None else fit.labels,
+        "profile": as_r_object(fit.profile()),
+        "standard_profile": standard_profile(contents.description),
+        "rules": _report(fit.rules()),
+        "sources": np.array(settings.formula.covariate_sources),
+        "state": _state(storage.storable(contents, True, "learner" not in settings.custom)),
+    }
+    if contents.findings is None:
+        return parts
+    return parts | {
+        "heldout_labels": None if rows is None else fit.heldout_labels,
+        "effects": _report(fit.effects()),
+        "ate": _report(fit.ate()),
+        "heterogeneity": _test(fit.heterogeneity()),
+        "interaction_test": _test(fit.interaction_test()),
+    }
+
+
+def _match(match: Match) -> dict[str, Any]:
+    inputs, design = match._inputs, match._design
+    kept = {
+        field.name: getattr(inputs, field.name) for field in fields(inputs) if field.name != "table"
+    }
+    rows, columns = match._matched_columns()
+    return {
+        "estimand": match.estimand,
+        "treated": match._per_row(design.treated, "") == 1,
+        "weights": match.weights,
+        "scores": None if design.score is None else match.scores,
+        "pairs": None if design.pairs is None else match.pairs + 1,
+        "matched": {"rows": rows + 1, "columns": pd.DataFrame(columns)},
+        "account": _report(match.account()),
+        "design_columns": np.array([str(inputs.study.treatment), *inputs.reserved]),
+        "sampling_weights": inputs.study.weights and match._per_row(design.sampling, ""),
+        "state": _state(SavedMatch(kept, design, match._given_cautions)),
+    }
+
+
+def _report(report: Report) -> Classed:
+    extras = {
+        name: v for name, v in vars(report).items() if not name.startswith("_") and name != "notes"
+    }
+    parts = {name: _report(v) if isinstance(v, Report) else v for name, v in extras.items()}
+    parts |= {"text": in_r_terms(str(report)), "table": report.tidy().rename(columns=_DOTTED)}
+    if isinstance(report, Estimates):
+        return Classed(["cfl_estimates", "cfl_result"], parts | {"vcov": report._covariance})
+    return Classed(["cfl_report", "cfl_result"], parts)
+
+
+def _test(test: HypothesisTest) -> Classed:
+    parts: dict[str, Any] = {
+        "text": in_r_terms(str(test)),
+        "table": test.tidy().rename(columns=_DOTTED),
+        "null": test.null,
+        "statistic": test.statistic,
+        "p.value": test.p_value,
+        "df": np.array(test.df, float),
+        "withheld": in_r_terms(test.withheld),
+    }
+    if not isinstance(test, InteractionTest):
+        return Classed(["cfl_test", "cfl_result"], parts)
+    coefficients = _report(test.coefficients).items
+    parts |= {name: coefficients[name] for name in ("vcov", "level")}
+    parts |= {"effects": _report(test.effects), "nobs": test.nobs}
+    return Classed(["cfl_interaction_test", "cfl_estimates", "cfl_test", "cfl_result"], parts)

@@ -1,0 +1,75 @@
+"""The complete rows and covariates that a match starts from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from cflstat.data.checks import check_unrevealed
+from cflstat.data.column import Column
+from cflstat.data.expression import Expression
+from cflstat.data.formula import Formula, parse_formula
+from cflstat.data.groups import read_groups
+from cflstat.data.sample import RowAccount, Sample, Study, build_sample, describe_study
+from cflstat.data.table import Table, unused_name
+from cflstat.errors import CflstatError
+from cflstat.matching.propensity import Regressors
+
+
+@dataclass(frozen=True, eq=False)
+class Inputs:
+    """`reserved` are the design's columns; `source` says in words where the score came from."""
+
+    formula: Formula
+    table: Table
+    study: Study
+    sample: Sample
+    account: RowAccount
+    strata: Column | None
+    regressors: Regressors
+    reserved: tuple[str, ...]
+    source: str = ""
+
+
+def read_inputs(
+    formula: str,
+    table: Table,
+    design: dict[str, Any],
+    exact: Any = None,
+    mahvars: Sequence[Column] = (),
+    scores: Column | None = None,
+) -> Inputs:
+    named = (design.get("weights"), design.get("cluster"), scores and scores.name)
+    reserved = tuple(name for name in named if isinstance(name, str))
+    parsed = parse_formula(formula, table, reserved)
+    if len(parsed.outcomes) > 1 or not parsed.terms:
+        raise CflstatError(
+            "The formula needs one treatment on the left and covariates on the right."
+        )
+    treatment = Expression(parsed.outcomes[0]).name
+    if treatment not in table.names:
+        treatment, column = unused_name(treatment, table.names), parsed.outcome_columns(table)[0]
+        arms = (
+            column.values
+            if column.levels is None
+            else pd.Categorical.from_codes(column.codes, column.levels)
+        )
+        table = table.with_columns({treatment: arms})
+    if (count := len(table.labels(treatment).levels or ())) > 2:
+        raise CflstatError(
+            f"Matching needs a binary treatment, but {treatment!r} takes {count:,} values. Keep the"
+            " rows of two arms, or write a comparison such as I(dose > 0) ~ ..."
+        )
+
+    study, frame = describe_study(table, treatment=treatment, **design), parsed.frame(table)
+    strata = None if exact is None else read_groups(exact, table, "exact")
+    covariates = list({column.name: column for column in (*frame.covariates(), *mahvars)}.values())
+    required = [*covariates, *(column for column in (strata, scores) if column is not None)]
+    sample, account = build_sample(table, study, [], covariates, required)
+    assert sample.treatment is not None
+    check_unrevealed(sample.covariates, sample.treatment)
+    used = slice(None) if len(sample) == len(table) else sample.rows
+    regressors = Regressors.of(frame.restricted(used), len(sample))
+    strata = strata and strata.take(used).as_factor()
+    return Inputs(parsed, table, study, sample, account, strata, regressors, reserved)

@@ -1,0 +1,4 @@
+library(testthat)
+library(cflstat)
+
+test_check("cflstat")

@@ -1,0 +1,6 @@
+# The analysis of nsw.py, from R.
+library(cflstat)
+
+nsw <- cfl_dataset("nsw")
+fit <- cfl(I(re78 - re75) ~ age + educ + re75, nsw, treatment = treat, propensity = "design")
+print(fit)
