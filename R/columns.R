@@ -2,7 +2,7 @@
 
 plain_table <- function(data) {
   if (!is.data.frame(data)) {
-    abort("`data` must be a data frame, not a ", class(data)[1], ". Convert it with as.data.frame().")
+    abort("`data` must be a data frame, not a ", class(data)[1], ". Use as.data.frame().")
   }
   structure(as.list(data), class = "data.frame", row.names = .set_row_names(nrow(data)))
 }
@@ -90,7 +90,7 @@ model_columns <- function(formula, data, reserved, env) {
   }
   others <- data[0, setdiff(names(data), reserved), drop = FALSE]
   whole <- evaluated(suppressWarnings(stats::terms(formula, data = others)), "the formula")
-  if (!is.null(attr(whole, "offset"))) abort("offset() is not supported. Subtract it from the outcome.")
+  if (!is.null(attr(whole, "offset"))) abort("Subtract the offset() from the outcome instead.")
   used <- stats::reformulate(c("1", labels(whole)), formula[[2]], env = environment(formula))
   frame <- model_frame(used, data)
   parts <- variable_parts(frame)

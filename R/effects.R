@@ -36,7 +36,8 @@ cfl_effects <- function(fit, outcome = NULL, scale = "difference", adjust = "non
   options <- mget(c("scale", "adjust", "level"))
   columns <- list(outcome = substitute(outcome))
   env <- parent.frame()
-  stored_or(fit, "effects", nargs() == 1, ask_with_columns(fit, "effects", columns, options, data, env))
+  plain <- nargs() == 1
+  stored_or(fit, "effects", plain, ask_with_columns(fit, "effects", columns, options, data, env))
 }
 
 #' @rdname cfl_effects
@@ -93,7 +94,7 @@ cfl_bootstrap <- function(fit, draws = 999, of = NULL, method = "multiplier", le
 #' @param power The chance of finding the difference.
 #' @param treat The macrostates to treat.
 #' @param cost The cost of treating one person, in the outcome's units.
-#' @param outcome_share,treatment_share The shares of remaining variance that the confounder explains.
+#' @param outcome_share,treatment_share Shares of remaining variance that the confounder explains.
 #' @return A report that [tidy()] turns into a data frame.
 #' @examplesIf cfl_ready()
 #' fit <- cfl(re78 ~ age + educ + re75, cfl_dataset("nsw"), treatment = treat)

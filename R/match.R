@@ -85,12 +85,13 @@ as_cfl_match <- function(x, data = NULL) {
 #' `cfl_effect()` gives the effect with errors that suit the matching method. `cfl_balance()`
 #' compares covariates before and after matching or, for a fit, within its macrostates.
 #' `cfl_account()` says what became of every row, and `cfl_match_data()` returns the matched ones
-#' with `weights`, `distance` and `subclass`. `cfl_rosenbaum()` bounds the p-value under hidden bias.
+#' with `weights`, `distance` and `subclass`. `cfl_rosenbaum()` bounds p-values under hidden bias.
 #'
 #' @param x A result of [cfl_match()]; for `cfl_balance()`, also one of [cfl()].
 #' @param outcome One or more outcomes.
 #' @param adjust Add a regression in each arm: `TRUE` for the formula's covariates, or name others.
-#' @param by Groups: columns, or a fit for its held-out macrostates. For effects, no pair may cross them.
+#' @param by Groups: columns, or a fit for its held-out macrostates. For effects, no pair may
+#'   cross them.
 #' @param draws A number of draws, for bootstrap intervals in place of analytic ones.
 #' @param level The intervals' confidence level.
 #' @param gamma Factors by which hidden bias might multiply the odds of treatment.

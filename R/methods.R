@@ -93,7 +93,7 @@ augment.cfl_fit <- function(x, data = x$data, newdata = NULL, ...) {
     return(with_added(newdata, list(.macrostate = predict(x, newdata))))
   }
   held_out <- cfl_heldout_labels(x)
-  if (NROW(data) != length(held_out)) abort("`data` must be the fitted rows. Use `newdata` for others.")
+  if (NROW(data) != length(held_out)) abort("`data` must be the fitted rows. Use `newdata`.")
   with_added(data, list(.macrostate = held_out, .label = x$labels))
 }
 
@@ -115,11 +115,15 @@ predict.cfl_fit <- function(object, newdata = NULL, ...) {
 
 #' @importFrom stats coef
 #' @export
-coef.cfl_estimates <- function(object, ...) stats::setNames(object$table$estimate, object$table$term)
+coef.cfl_estimates <- function(object, ...) {
+  stats::setNames(object$table$estimate, object$table$term)
+}
 
 #' @importFrom stats vcov
 #' @export
-vcov.cfl_estimates <- function(object, ...) `dimnames<-`(object$vcov, rep(list(object$table$term), 2))
+vcov.cfl_estimates <- function(object, ...) {
+  `dimnames<-`(object$vcov, rep(list(object$table$term), 2))
+}
 
 #' @rdname tidy.cfl_fit
 #' @importFrom stats confint
@@ -140,7 +144,9 @@ coef.cfl_fit <- function(object, ...) coef(cfl_effects(object))
 vcov.cfl_fit <- function(object, ...) vcov(cfl_effects(object))
 
 #' @export
-confint.cfl_fit <- function(object, parm, level = 0.95, ...) confint(effects_at(object, level), parm)
+confint.cfl_fit <- function(object, parm, level = 0.95, ...) {
+  confint(effects_at(object, level), parm)
+}
 
 effects_at <- function(fit, level) {
   if (isTRUE(all.equal(level, 0.95))) cfl_effects(fit) else cfl_effects(fit, level = level)

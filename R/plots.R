@@ -46,7 +46,8 @@ autoplot.cfl_estimates <- function(object, ...) {
 
 #' @rdname plot.cfl_result
 #' @exportS3Method ggplot2::autoplot
-autoplot.cfl_fit <- function(object, kind = if (is.null(object$ate)) "profile" else "effects", ...) {
+autoplot.cfl_fit <- function(object, kind = NULL, ...) {
+  if (is.null(kind)) kind <- if (is.null(object$ate)) "profile" else "effects"
   if (check_kind(kind, c("effects", "profile")) == "effects") {
     return(autoplot.cfl_estimates(cfl_effects(object)))
   }
@@ -77,7 +78,10 @@ love_plot <- function(match) {
     covariate = top_down(table$covariate), stage = stages(nrow(table)),
     difference = c(table$std_difference_before, table$std_difference_after)
   )
-  marks <- ggplot2::aes(.data$difference, .data$covariate, colour = .data$stage, shape = .data$stage)
+  marks <- ggplot2::aes(
+    .data$difference, .data$covariate,
+    colour = .data$stage, shape = .data$stage
+  )
   plot <- ggplot2::ggplot(long, marks) +
     ggplot2::geom_vline(xintercept = c(-0.1, 0.1), colour = "grey70", linetype = "dashed") +
     zero_line() +

@@ -90,7 +90,7 @@ reference_to <- function(x) {
 expect_class <- function(x, classes) {
   if (!inherits(x, classes)) {
     makers <- c(cfl_fit = "cfl()", cfl_match = "cfl_match()")[classes]
-    abort("This needs the result of ", paste(makers, collapse = " or "), ", not a ", class(x)[1], ".")
+    abort("This needs a result of ", paste(makers, collapse = " or "), ", not a ", class(x)[1], ".")
   }
   x
 }

@@ -8,7 +8,7 @@
 #' @param torch_index The address of a package index that has torch's CPU build. Without one, pip
 #'   looks for that build where it usually looks, and otherwise takes the standard one, which on
 #'   Linux is several gigabytes.
-#' @return `install_cflstat()` gives the new interpreter's path, and the others whether Python works.
+#' @return `install_cflstat()` gives the new interpreter's path, the others whether Python works.
 #' @examples
 #' \dontrun{
 #' install_cflstat()

@@ -34,7 +34,7 @@ cfl_sensitivity(
 
 \item{cost}{The cost of treating one person, in the outcome's units.}
 
-\item{outcome_share, treatment_share}{The shares of remaining variance that the confounder explains.}
+\item{outcome_share, treatment_share}{Shares of remaining variance that the confounder explains.}
 }
 \value{
 A report that \code{\link[generics:tidy]{tidy()}} turns into a data frame.

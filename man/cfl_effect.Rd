@@ -25,7 +25,8 @@ cfl_rosenbaum(x, outcome, gamma = c(1, 1.25, 1.5, 2, 3), alpha = 0.05)
 
 \item{adjust}{Add a regression in each arm: \code{TRUE} for the formula's covariates, or name others.}
 
-\item{by}{Groups: columns, or a fit for its held-out macrostates. For effects, no pair may cross them.}
+\item{by}{Groups: columns, or a fit for its held-out macrostates. For effects, no pair may
+cross them.}
 
 \item{draws}{A number of draws, for bootstrap intervals in place of analytic ones.}
 
@@ -42,7 +43,7 @@ A report that \code{\link[generics:tidy]{tidy()}} turns into a data frame; \code
 \code{cfl_effect()} gives the effect with errors that suit the matching method. \code{cfl_balance()}
 compares covariates before and after matching or, for a fit, within its macrostates.
 \code{cfl_account()} says what became of every row, and \code{cfl_match_data()} returns the matched ones
-with \code{weights}, \code{distance} and \code{subclass}. \code{cfl_rosenbaum()} bounds the p-value under hidden bias.
+with \code{weights}, \code{distance} and \code{subclass}. \code{cfl_rosenbaum()} bounds p-values under hidden bias.
 }
 \examples{
 \dontshow{if (cfl_ready()) withAutoprint(\{ # examplesIf}

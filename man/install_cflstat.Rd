@@ -20,7 +20,7 @@ looks for that build where it usually looks, and otherwise takes the standard on
 Linux is several gigabytes.}
 }
 \value{
-\code{install_cflstat()} gives the new interpreter's path, and the others whether Python works.
+\code{install_cflstat()} gives the new interpreter's path, the others whether Python works.
 }
 \description{
 \code{install_cflstat()} creates the virtual environment \code{r-cflstat} and installs what the package

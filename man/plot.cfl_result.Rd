@@ -11,7 +11,7 @@
 
 \method{autoplot}{cfl_estimates}(object, ...)
 
-\method{autoplot}{cfl_fit}(object, kind = if (is.null(object$ate)) "profile" else "effects", ...)
+\method{autoplot}{cfl_fit}(object, kind = NULL, ...)
 
 \method{autoplot}{cfl_match}(object, kind = "love", ...)
 }

@@ -44,7 +44,7 @@ plain_column <- function(x, name) {
   if (is.matrix(x) && ncol(x) == 1) x <- x[, 1]
   if (!is.null(dim(x)) || !typeof(x) %in% c("double", "integer", "logical", "character")) {
     what <- if (is.null(dim(x))) typeof(x) else "matrix"
-    message <- sprintf("Column '%s' is a %s column. Give each cell one number or label.", name, what)
+    message <- sprintf("'%s' is a %s column. Give each cell one number or label.", name, what)
     stop(errorCondition(message, class = "cflstat_error"))
   }
   if (inherits(x, "haven_labelled")) unlabel(x) else x
@@ -81,7 +81,8 @@ decode <- function(node) {
       named(lapply(node[["columns"]], decode_column)),
       class = "data.frame", row.names = .set_row_names(as.integer(node[["rows"]]))
     ),
-    if (is.null(node[["rows"]])) decode_column(node) else matrix(decode_column(node), node[["rows"]])
+    matrix = matrix(decode_column(node), node[["rows"]]),
+    decode_column(node)
   )
 }
 
@@ -95,7 +96,10 @@ decode_column <- function(node) {
   switch(kind,
     logical = as.logical(values),
     character = levels[values],
-    factor = structure(values, levels = levels, class = c(if (isTRUE(node[["ordered"]])) "ordered", "factor")),
+    factor = structure(
+      values,
+      levels = levels, class = c(if (isTRUE(node[["ordered"]])) "ordered", "factor")
+    ),
     date = .Date(values),
     datetime = .POSIXct(values, node[["unit"]]),
     difftime = .difftime(values, node[["unit"]]),

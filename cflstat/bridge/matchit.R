@@ -6,7 +6,7 @@ call_matchit <- function(request) {
   seed <- globalenv()$.Random.seed
   on.exit({
     rm(".Random.seed", envir = globalenv())
-    if (!is.null(seed)) assign(".Random.seed", seed, envir = globalenv())
+    if (!is.null(seed)) list2env(list(.Random.seed = seed), globalenv())
     RNGkind() # reloads the state, which reticulate writes out again when its call returns
   })
   set.seed(request$seed)
@@ -36,8 +36,10 @@ matchit_parts <- function(made) {
   if (!is.null(made$match.matrix)) {
     position <- function(names) match(as.vector(names), names(made$treat))
     partners <- t(made$match.matrix)
-    pairs <- data.frame(focal = position(colnames(partners))[col(partners)], partner = position(partners))
+    focal <- position(colnames(partners))[col(partners)]
+    pairs <- data.frame(focal, partner = position(partners))
     pairs <- pairs[!is.na(pairs$partner), ]
   }
-  list(rows = rows, pairs = pairs, estimand = made$estimand, method = c(made$info$method, "none")[1])
+  method <- c(made$info$method, "none")[1]
+  list(rows = rows, pairs = pairs, estimand = made$estimand, method = method)
 }

@@ -1,6 +1,7 @@
 """One variable, as numbers or as a factor."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,14 @@ def label(value: object) -> str:
     if isinstance(value, float | np.floating) and float(value).is_integer():
         return str(int(value))
     return str(value)
+
+
+def factorize(values: np.ndarray | pd.Series) -> tuple[np.ndarray, Any]:
+    """Codes, -1 for missing, and the sorted distinct values.
+
+    pandas sizes its hash table for all values to differ, which here is rare and slow.
+    """
+    return pd.factorize(values, sort=True, size_hint=256)
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +41,7 @@ class Column:
     @property
     def codes(self) -> np.ndarray:
         """A factor's values as integers, -1 where missing."""
-        return np.nan_to_num(self.values, nan=-1).astype(np.intp)
+        return np.fmax(self.values, -1).astype(np.intp)
 
     def take(self, rows: np.ndarray | slice) -> "Column":
         whole = isinstance(rows, slice) and rows == slice(None)
@@ -40,7 +49,9 @@ class Column:
 
     def as_factor(self) -> "Column":
         """A factor with no unused level."""
-        codes, seen = pd.factorize(self.values, sort=True)
+        if self.levels and np.bincount(self.codes + 1, minlength=len(self.levels) + 1)[1:].all():
+            return self
+        codes, seen = factorize(self.values)
         names = [label(v) if self.levels is None else self.levels[int(v)] for v in seen]
         return Column(self.name, np.where(codes < 0, np.nan, codes), tuple(names), self.ordered)
 
@@ -49,6 +60,8 @@ class Column:
 
     def with_levels(self, levels: tuple[str, ...]) -> "Column":
         """Recode a factor by level name. Levels that are left out become missing."""
+        if levels == self.levels:
+            return self
         position = {level: at for at, level in enumerate(levels)}
         recoded = np.array([position.get(old, np.nan) for old in self.levels or ()] + [np.nan])
         return Column(self.name, recoded[self.codes], levels, self.ordered)

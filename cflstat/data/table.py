@@ -9,12 +9,14 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from cflstat.data.column import Column, label
+from cflstat.data.column import Column, factorize, label
 from cflstat.errors import CflstatError, listing, suggestion
 
 _NUMBER_KINDS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
 # Text with more distinct numbers than this is a damaged numeric column, not coded answers.
 _MOST_NUMERIC_LEVELS = 12
+# From pandas 3 a shallow copy is shielded from the user's later edits, so columns can be shared.
+_COPY_ON_WRITE = int(pd.__version__.split(".")[0]) >= 3
 
 
 class Table:
@@ -117,7 +119,7 @@ def from_series(name: str, series: pd.Series) -> Column:
         return _factor(name, series)
     kind = types.infer_dtype(series, skipna=True)
     if kind in _NUMBER_KINDS:
-        return Column(name, series.to_numpy(dtype=float, na_value=np.nan, copy=True))
+        return Column(name, series.to_numpy(dtype=float, na_value=np.nan, copy=not _COPY_ON_WRITE))
     if kind in {"datetime64", "datetime", "date"}:
         series = pd.to_datetime(series, utc=True) - pd.Timestamp(0, tz="UTC")
         kind = "timedelta"
@@ -132,7 +134,7 @@ def from_series(name: str, series: pd.Series) -> Column:
 
 
 def _factor(name: str, series: pd.Series) -> Column:
-    codes, values = pd.factorize(series, sort=True)
+    codes, values = factorize(series)
     levels = tuple(label(value) for value in values)
     ordered = bool(getattr(series.dtype, "ordered", False))
     column = Column(name, np.where(codes < 0, np.nan, codes), levels, ordered)

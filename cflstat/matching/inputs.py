@@ -56,7 +56,8 @@ def read_inputs(
             else pd.Categorical.from_codes(column.codes, column.levels)
         )
         table = table.with_columns({treatment: arms})
-    if (count := len(table.labels(treatment).levels or ())) > 2:
+    series = table.series(treatment)
+    if len(series.unique()) > 2 and (count := len(table.labels(treatment).levels or ())) > 2:
         raise CflstatError(
             f"Matching needs a binary treatment, but {treatment!r} takes {count:,} values. Keep the"
             " rows of two arms, or write a comparison such as I(dose > 0) ~ ..."

@@ -90,7 +90,9 @@ def _sorted(score: np.ndarray, tiebreak: np.ndarray) -> tuple[np.ndarray, np.nda
     """The order by score and then `tiebreak`, and in that order each distinct score's number."""
     order = np.argsort(score)
     ordered = score[order]
-    level = np.r_[0, (ordered[1:] > ordered[:-1]).cumsum()]
+    level = np.zeros(len(score), np.int64)
+    level[1:] = ordered[1:] > ordered[:-1]
+    level.cumsum(out=level)
     if level[-1] + 1 < len(score):
         order = order[np.argsort(level * (tiebreak.max() + 1) + tiebreak[order])]
     return order, level

@@ -17,11 +17,18 @@ trial_fit <- local({
   function() {
     needs_python()
     if (is.null(fit)) {
-      fit <<- cfl(y ~ poly(x0, 2) + x1 + site, make_trial(), treatment = "d", target = "effect", k = 2)
+      formula <- y ~ poly(x0, 2) + x1 + site
+      fit <<- cfl(formula, make_trial(), treatment = "d", target = "effect", k = 2)
     }
     fit
   }
 })
+
+lalonde <- function() {
+  needs_python()
+  skip_if_not_installed("MatchIt", "4.7.2")
+  MatchIt::lalonde
+}
 
 # The output of R code in a new process, which must end by itself.
 in_new_process <- function(code, env = character()) {
@@ -29,5 +36,6 @@ in_new_process <- function(code, env = character()) {
   writeLines(c("library(cflstat)", code), script)
   libraries <- paste0("R_LIBS=", shQuote(paste(.libPaths(), collapse = .Platform$path.sep)))
   rscript <- file.path(R.home("bin"), "Rscript")
-  system2(rscript, script, stdout = TRUE, stderr = TRUE, env = c(libraries, "R_TESTS=", env), timeout = 120)
+  env <- c(libraries, "R_TESTS=", env)
+  system2(rscript, script, stdout = TRUE, stderr = TRUE, env = env, timeout = 120)
 }

@@ -17,7 +17,8 @@ test_that("every column type survives the round trip", {
     `a b` = NA, none = NA_character_, nothing = NA_integer_, empty = NA_real_, check.names = FALSE
   )
   for (rows in list(1:3, 1, integer())) {
-    expect_identical(round_trip(`rownames<-`(frame[rows, ], NULL)), `rownames<-`(frame[rows, ], NULL))
+    part <- `rownames<-`(frame[rows, ], NULL)
+    expect_identical(round_trip(part), part)
   }
 })
 
@@ -68,7 +69,8 @@ test_that("errors and warnings are classed conditions in R's terms", {
   fails(predict(fit, transform(trial, site = "east")), "never saw: 'east'")
   fails(cfl_interaction_test(y ~ 1, trial, d, fit$labels), "cfl_heldout_labels\\(fit\\)")
   expect_error(cfl(y ~ x0, trial, tretment = "d"), "unused argument")
-  expect_warning(cfl_match(d ~ x0, trial[-which(trial$d == 1)[1:99], ], ratio = 3), class = "cflstat_warning")
+  few <- trial[-which(trial$d == 1)[1:99], ]
+  expect_warning(cfl_match(d ~ x0, few, ratio = 3), "fewer than", class = "cflstat_warning")
 })
 
 test_that("a saved fit prints without Python and predicts in a new process", {

@@ -1,6 +1,7 @@
 test_that("R and Python give the same labels and estimates", {
   needs_python()
-  fit <- cfl(I(re78 - re75) ~ age + I(age^2) + educ, cfl_dataset("nsw"), treatment = treat, seed = 3)
+  nsw <- cfl_dataset("nsw")
+  fit <- cfl(I(re78 - re75) ~ age + I(age^2) + educ, nsw, treatment = treat, seed = 3)
   python <- reticulate::py_run_string(local = TRUE, paste(
     "import cflstat as cs",
     "formula, data = 'I(re78 - re75) ~ age + I(age^2) + educ', cs.datasets.load('nsw')",
@@ -42,7 +43,8 @@ test_that("formulas work as in lm", {
   expect_equal(sort(unname(coef(ours))), sort(unname(coef(theirs))))
   expect_equal(confint(ours)["d:old age", ], confint(theirs)["d:`old age`TRUE", ])
   expect_identical(nobs(ours), nobs(theirs))
-  expect_named(cfl(cbind(y, x1) ~ x0, trial, k = 2)$profile, c("macrostate", "n", "share", "y", "x1", "x0"))
+  profile <- cfl_profile(cfl(cbind(y, x1) ~ x0, trial, k = 2))
+  expect_named(profile, c("macrostate", "n", "share", "y", "x1", "x0"))
 })
 
 test_that("the usual methods agree with one another", {

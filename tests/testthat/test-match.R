@@ -1,8 +1,3 @@
-lalonde <- function() {
-  needs_python()
-  skip_if_not_installed("MatchIt", "4.7.2")
-  MatchIt::lalonde
-}
 model <- treat ~ age + educ + race + married + nodegree + re74 + re75
 
 test_that("matching gives MatchIt's rows and effect", {
