@@ -70,7 +70,11 @@ def encode(value: Any) -> Any:
         names = [str(name) for name in value.columns]
         return {"kind": "frame", "names": names, "columns": columns, "rows": float(len(value))}
     if isinstance(value, np.ndarray) and value.ndim == 2:
-        return {**_encode_column(pd.Series(value.ravel("F"))), "kind": "matrix", "rows": float(len(value))}
+        return {
+            **_encode_column(pd.Series(value.ravel("F"))),
+            "kind": "matrix",
+            "rows": float(len(value)),
+        }
     if isinstance(value, pd.Series | np.ndarray):
         return _encode_column(pd.Series(value, copy=False))
     if isinstance(value, Classed):
