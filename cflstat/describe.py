@@ -3,10 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from cflstat.data.column import Column
 from cflstat.data.sample import RowAccount, Sample
 from cflstat.data.table import unused_name
-from cflstat.infer.diagnostics import numeric_parts, weighted_means
+from cflstat.infer.diagnostics import numeric_parts, spread, weighted_means
 from cflstat.infer.groups import dummies
 from cflstat.learn.model import Information
 from cflstat.learn.rules import find_rules
@@ -22,13 +21,13 @@ def describe(
     notes: tuple[str, ...],
 ) -> Description:
     k, measures = int(labels.max()) + 1, sample.measures()
-    members = np.column_stack([dummies(labels, k), np.ones(len(labels))])
-    mass = members * sample.weights[:, None]
     columns = [*measures, *numeric_parts(sample.covariates)]
-    means = {column.name: weighted_means(column, mass) for column in columns}
-    sizes = {"n": members.sum(axis=0).astype(int), "share": mass.sum(axis=0) / sample.weights.sum()}
+    found = weighted_means(columns, lambda rows: membership(labels[rows], k, sample.weights[rows]))
+    means = {column.name: own for column, own in zip(columns, found, strict=True)}
+    shares = np.bincount(labels, sample.weights) / sample.weights.sum()
+    sizes = {"n": np.r_[np.bincount(labels), len(labels)], "share": np.r_[shares, 1]}
     sizes = {unused_name(name, means): values for name, values in sizes.items()}
-    spreads = {column.name: _spread(column) for column in columns}
+    spreads = {column.name: spread(column) for column in columns}
     incomplete = np.any([column.missing for column in sample.covariates], axis=0).sum()
     if incomplete:
         notes = (*notes, f"{incomplete:,} rows lack a covariate; they are kept, marked as missing.")
@@ -43,6 +42,11 @@ def describe(
         information=information,
         notes=notes,
     )
+
+
+def membership(labels: np.ndarray, k: int, weights: np.ndarray) -> np.ndarray:
+    """Rows' weights in each macrostate, and lastly in the whole sample."""
+    return np.column_stack([dummies(labels, k), np.ones(len(labels))]) * weights[:, None]
 
 
 def standard_profile(description: Description, most: int = 30) -> pd.DataFrame:
@@ -72,7 +76,3 @@ def summarise_rules(sample: Sample, labels: np.ndarray, depth: int) -> Rules:
     if unnamed := sorted(set(range(1, labels.max() + 2)) - set(table["macrostate"])):
         note += f" No simple rule describes macrostate {', '.join(map(str, unnamed))}."
     return Rules("Macrostates in words", table, (note,), agreement=agreement)
-
-
-def _spread(column: Column) -> float:
-    return 0.0 if column.missing.all() else float(np.nanstd(column.values))

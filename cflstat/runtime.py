@@ -4,17 +4,22 @@ import ctypes
 import os
 import sys
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import lru_cache
 from itertools import chain, repeat
 from threading import RLock
+from typing import TypeVar
 
 import numpy as np
+from joblib import cpu_count
 from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
 QUIET_SECONDS = 3
+_MOST_THREADS = 8
+_In, _Out = TypeVar("_In"), TypeVar("_Out")
 
 
 class _Bar(tqdm):
@@ -46,6 +51,21 @@ def one_thread() -> Iterator[None]:
     """Sums depend on the thread count in their last digits, and small ones run faster on one."""
     with _thread_pools(len(sys.modules)).limit(limits=1):
         yield
+
+
+def chunks(rows: int, size: int) -> list[slice]:
+    return [slice(start, start + size) for start in range(0, max(rows, 1), size)]
+
+
+def in_threads(job: Callable[[_In], _Out], parts: Iterable[_In]) -> Iterator[_Out]:
+    """`job` of each part, in order. The parts are fixed, so no result depends on the cores."""
+    parts = list(parts)
+    threads = min(len(parts), _MOST_THREADS, cpu_count()) if len(parts) > 1 else 1
+    if threads == 1:
+        yield from map(job, parts)
+        return
+    with ThreadPoolExecutor(threads) as pool:  # on Ctrl-C, map cancels the parts not yet begun
+        yield from pool.map(job, parts)
 
 
 def host_exports(symbol: str) -> bool:

@@ -15,7 +15,7 @@ from cflstat.learn.effect import MOST_EFFECT_ROWS, EffectTask, fit_effects, grow
 from cflstat.learn.features import Encoder, Features
 from cflstat.learn.macrostates import learn_macrostates, make_task
 from cflstat.learn.model import Grouping, Learned
-from cflstat.learn.nuisance import CrossFitter, Predictions
+from cflstat.learn.nuisance import CrossFitter, Nuisance, Predictions
 from cflstat.learn.partition import cluster, group_means
 from cflstat.learn.sequential import Grower, label_sequentially
 from cflstat.learn.task import MOST_TRAINING_ROWS, Task
@@ -26,12 +26,19 @@ from cflstat.splits import BLOCKS, ORDERS, SCORE_FOLDS, deal, deal_covering, sca
 
 @dataclass(eq=False)
 class Stages:
+    """`nuisance` holds the models behind the latest scores."""
+
     sample: Sample
     settings: Settings
+    nuisance: Nuisance | None = None
 
     @cached_property
     def encoder(self) -> Encoder:
         return Encoder.fit(self.sample.covariates)
+
+    @cached_property
+    def adjusting_encoder(self) -> Encoder:
+        return self.encoder if self.sample.strata is None else Encoder.fit(self.sample.adjusters)
 
     @cached_property
     def features(self) -> Features:
@@ -50,12 +57,9 @@ class Stages:
         if sample.absorb:
             return panel_scores(sample, outcomes)
         known = self.settings.study.propensity != "estimate"
-        taken = None if sample.instrument is None else sample.arm.astype(float)
-        variables = outcomes if taken is None else np.vstack([outcomes, taken])
-        fitted = self.cross_fit(variables, self._design_chances(known), known)
-        uptake = None if taken is None else fitted.means[-1]
-        means = fitted.means[: len(outcomes)]
-        scores = Scores(outcomes, means, sample.assigned, fitted.chances, known, taken, uptake)
+        variables = modelled_variables(sample, outcomes)
+        fitted = self.cross_fit(variables, design_chances(sample, known), known)
+        scores = make_scores(sample, outcomes, fitted, known)
         if not known:
             check_overlap(sample, scores)
         return scores
@@ -63,16 +67,18 @@ class Stages:
     def cross_fit(self, variables: np.ndarray, chances: np.ndarray, known: bool) -> Predictions:
         sample, rng = self.sample, stream(self.settings.seed, "scores")
         features, basis = self.features, self.basis
-        if sample.strata is not None:  # strata predict outcomes, but define no macrostate
-            columns = (*sample.covariates, sample.strata)
-            features = Encoder.fit(columns).transform(columns)
+        if sample.strata is not None:
+            features = self.adjusting_encoder.transform(sample.adjusters)
             basis = build_basis(features)
         arm, device, fits = sample.assigned, self.settings.options.device, []
         # In a small sample the folds alone move an estimate, so several deals are averaged.
         for _ in range(np.clip(1_500 // len(sample), 1, 3)):
             fold = deal_covering(sample.units, arm, SCORE_FOLDS, rng)
             fitter = CrossFitter(features, basis, arm, sample.weights, fold, rng, device)
-            fits.append(fitter.predict(variables, chances, known))
+            self.nuisance = fitter.fit(variables, chances, known)
+            fits.append(self.nuisance.predict(features, fold, chances))
+        if len(fits) == 1:
+            return fits[0]
         return Predictions(*(np.mean(part, axis=0) for part in zip(*fits, strict=True)))
 
     def macrostates(self) -> Learned:
@@ -163,13 +169,23 @@ class Stages:
         features = self.features.take(rows)
         return EffectTask(features, self.basis, np.array(views)[:, rows], np.array(masses)[:, rows])
 
-    def _design_chances(self, known: bool) -> np.ndarray:
-        """Rows by arms: the given propensity, or else the arms' shares within strata."""
-        sample = self.sample
-        if sample.propensity is not None:
-            return np.column_stack([1 - sample.propensity, sample.propensity])
-        strata = np.zeros(len(sample), np.intp) if sample.strata is None else sample.strata.codes
-        arms = sample.assigned.max() + 1
-        cells, weights = strata * arms + sample.assigned, None if known else sample.weights
-        counts = np.bincount(cells, weights, (strata.max() + 1) * arms).reshape(-1, arms) + 1e-9
-        return (counts / counts.sum(axis=1, keepdims=True))[strata]
+
+def modelled_variables(sample: Sample, outcomes: np.ndarray) -> np.ndarray:
+    """The outcomes and, with an instrument, the treatment taken."""
+    return outcomes if sample.instrument is None else np.vstack([outcomes, sample.arm])
+
+
+def make_scores(sample: Sample, outcomes: np.ndarray, fitted: Predictions, known: bool) -> Scores:
+    means, chances = fitted.means[: len(outcomes)], fitted.chances
+    if sample.instrument is None:
+        return Scores(outcomes, means, sample.assigned, chances, known)
+    taken = sample.arm.astype(float)
+    return Scores(outcomes, means, sample.assigned, chances, known, taken, fitted.means[-1])
+
+
+def design_chances(sample: Sample, known: bool, counts: np.ndarray | None = None) -> np.ndarray:
+    """Rows by arms: the given propensity, or else the arms' shares of `counts` within strata."""
+    if sample.propensity is not None:
+        return np.column_stack([1 - sample.propensity, sample.propensity])
+    counts = (sample.arm_counts(weighted=not known) if counts is None else counts) + 1e-9
+    return (counts / counts.sum(axis=1, keepdims=True))[sample.stratum]

@@ -47,7 +47,7 @@ def loss_pair(kind, trainer, rng):
         )
     if kind == "squared":
         return (
-            losses.squared_loss(trainer, y, arm, weights),
+            losses.squared_loss(trainer, y, arm[:, None] == np.arange(4), weights),
             lambda out: (
                 w
                 / 2

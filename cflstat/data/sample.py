@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from cflstat.data.table import Table
 from cflstat.errors import CflstatError, listing
 from cflstat.limits import MAX_ARMS
 
+MOST_BUNDLES = 100_000
 _CONTROL_NAMES = {"control", "placebo", "untreated"}
 
 
@@ -108,7 +110,7 @@ class Sample:
     def arms(self) -> tuple[str, ...]:
         return (self.treatment.levels or ()) if self.treatment is not None else ()
 
-    @property
+    @cached_property
     def arm(self) -> np.ndarray:
         return np.zeros(len(self), np.intp) if self.treatment is None else self.treatment.codes
 
@@ -121,6 +123,27 @@ class Sample:
     def units(self) -> np.ndarray:
         """Each row's independent unit, numbered from 0: its cluster, or the row itself."""
         return np.arange(len(self)) if self.clusters is None else self.clusters
+
+    @cached_property
+    def bundles(self) -> np.ndarray:
+        """Units, pooled where there are very many. Their sums show the same sampling error."""
+        return self.units % MOST_BUNDLES
+
+    @property
+    def stratum(self) -> np.ndarray:
+        return np.zeros(len(self), np.intp) if self.strata is None else self.strata.codes
+
+    @property
+    def adjusters(self) -> tuple[Column, ...]:
+        """What scores adjust for. Strata predict outcomes, but define no macrostate."""
+        return self.covariates if self.strata is None else (*self.covariates, self.strata)
+
+    def arm_counts(self, weighted: bool) -> np.ndarray:
+        """Strata by assigned arms."""
+        arms = len(self.arms) if self.instrument is None else 2
+        strata = 1 if self.strata is None else len(self.strata.levels or ())
+        cells, weights = self.stratum * arms + self.assigned, self.weights if weighted else None
+        return np.bincount(cells, weights, strata * arms).reshape(strata, arms)
 
     def measures(self) -> list[Column]:
         """The outcomes as numbers: a score for two or ordered levels, else each level's share."""

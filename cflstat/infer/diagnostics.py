@@ -1,6 +1,6 @@
 """Tables that show whether the arms are comparable within each macrostate."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -13,8 +13,10 @@ from cflstat.infer.covariance import average
 from cflstat.infer.effects import Trial, arm_means
 from cflstat.infer.scores import Scores
 from cflstat.infer.support import first_stage_f
+from cflstat.runtime import chunks, in_threads
 
 _MOST_LEVELS = 20
+_CHUNK = 16_384
 # The share of assignment's variance that the covariates must leave unexplained.
 _LEAST_OVERLAP = 0.15
 
@@ -34,11 +36,28 @@ def numeric_parts(columns: Sequence[Column]) -> list[Column]:
     return parts
 
 
-def weighted_means(column: Column, mass: np.ndarray) -> np.ndarray:
-    """The mean of the values present, for each column of weights."""
+def weighted_sums(columns: Sequence[Column], mass: Callable[[slice], np.ndarray]) -> np.ndarray:
+    """The weight present, and the weighted values: each columns by the columns of `mass(rows)`."""
+
+    def sums(rows: slice) -> np.ndarray:
+        values, weights = np.array([column.values[rows] for column in columns]), mass(rows)
+        missing = np.isnan(values)
+        values[missing] = 0
+        return np.array([~missing @ weights, values @ weights])
+
+    return np.sum(list(in_threads(sums, chunks(len(columns[0]), _CHUNK))), axis=0)
+
+
+def weighted_means(columns: Sequence[Column], mass: Callable[[slice], np.ndarray]) -> np.ndarray:
+    present, totals = weighted_sums(columns, mass)
+    return totals / np.where(present > 0, present, np.nan)
+
+
+def spread(column: Column) -> float:
+    """The SD of the values present."""
     missing = column.missing
-    total = ~missing @ mass if missing.any() else mass.sum(axis=0)
-    return np.where(missing, 0, column.values) @ mass / np.where(total > 0, total, np.nan)
+    present = column.values[~missing] if missing.any() else column.values
+    return float(present.std()) if len(present) else 0.0
 
 
 def check_overlap(sample: Sample, scores: Scores) -> None:
@@ -82,24 +101,32 @@ def overlap_table(sample: Sample, scores: Scores) -> pd.DataFrame:
 def balance_table(trial: Trial, layout: Layout) -> pd.DataFrame:
     """Differences in covariate means between arms, in SDs, before and after weighting."""
     sample, scores = trial.sample, trial.scores
-    mass = trial.shares * sample.weights[:, None]
-    covariates, rows = numeric_parts(sample.covariates), []
+    covariates = [one for one in numeric_parts(sample.covariates) if not one.missing.all()]
+    scales, rows = np.array([spread(column) or 1 for column in covariates]), []
     for arm in range(1, len(layout.arms)):
         sides = [sample.assigned == side for side in (arm, 0)]
         weighted = (
             [scores.balancing(arm, s) for s in (arm, 0)] if isinstance(scores, Scores) else sides
         )
-        masses = np.hstack([mass * weights[:, None] for weights in (*sides, *weighted)])
-        for column in covariates:
-            if column.missing.all():
-                continue
-            means = weighted_means(column, masses).reshape(2, 2, -1)
-            gaps = (means[:, 0] - means[:, 1]) / (np.nanstd(column.values) or 1)
-            contrast = f"{layout.arms[arm]} - {layout.arms[0]}"
+        means = weighted_means(covariates, _mass(trial, [*sides, *weighted]))
+        means = means.reshape(len(covariates), 2, 2, -1)
+        contrast = f"{layout.arms[arm]} - {layout.arms[0]}"
+        all_gaps = (means[:, :, 0] - means[:, :, 1]) / scales[:, None, None]
+        for column, gaps in zip(covariates, all_gaps, strict=True):
             rows += [(at + 1, contrast, column.name, *gap) for at, gap in enumerate(gaps.T)]
     names = ["macrostate", "contrast", "covariate", "difference", "weighted_difference"]
     table = pd.DataFrame(rows, columns=names)
     return table.sort_values("macrostate", kind="stable", ignore_index=True)
+
+
+def _mass(trial: Trial, factors: Sequence[np.ndarray]) -> Callable[[slice], np.ndarray]:
+    """Rows' weights in each group, times each of `factors` in turn."""
+
+    def mass(rows: slice) -> np.ndarray:
+        shares = trial.shares(rows).T * trial.sample.weights[rows]
+        return np.vstack([shares * factor[rows] for factor in factors]).T
+
+    return mass
 
 
 def diagnostics_table(
@@ -108,15 +135,17 @@ def diagnostics_table(
     """One row for each effect. `attrition` is arms by macrostates."""
     sample, scores, table = trial.sample, trial.scores, layout.macrostates()
     arms = [arm for _, arm in scores.columns]
-    counts = np.array([(sample.arm == arm) @ trial.shares for arm in range(len(layout.arms))])
+    slots, orders = trial.k + 1, len(trial.labels)
+    cells = (sample.arm * slots + labels + 1 for labels in trial.labels)
+    counts = np.sum([np.bincount(one, minlength=len(layout.arms) * slots) for one in cells], axis=0)
+    counts = counts.reshape(-1, slots)[:, 1:] / orders
     table["treated_rows"] = counts[arms].ravel()
     table["control_rows"] = counts[[0] * len(arms)].ravel()
     if isinstance(scores, Scores) and sample.instrument is None:
         table["control_mean"] = average(arm_means(trial, scores, lambda _: 0)).estimate
     else:
-        mass = trial.shares * (sample.weights * (sample.arm == 0))[:, None]
-        outcomes = (Column("", scores.outcomes[measure]) for measure, _ in scores.columns)
-        table["control_mean"] = np.concatenate([weighted_means(y, mass) for y in outcomes])
+        outcomes = [Column("", scores.outcomes[measure]) for measure, _ in scores.columns]
+        table["control_mean"] = weighted_means(outcomes, _mass(trial, [sample.arm == 0])).ravel()
     worst = (
         balance["weighted_difference"]
         .abs()

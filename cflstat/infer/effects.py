@@ -70,10 +70,10 @@ class Trial:
         one = self.scores.partialled(0, 1)
         return average(self.ratios([Moment(one.assignment * one.treatment, one.assignment**2)]))
 
-    @cached_property
-    def shares(self) -> np.ndarray:
+    def shares(self, rows: slice = slice(None)) -> np.ndarray:
         """Rows by groups: the share of orders that put the row in the group."""
-        return np.column_stack([(self.labels == group).mean(axis=0) for group in range(self.k)])
+        counts = [(self.labels[:, rows] == one).sum(axis=0, dtype=np.int8) for one in range(self.k)]
+        return np.array(counts).T / len(self.labels)
 
     def membership(self, arm: int | None = None) -> np.ndarray:
         """Rows by groups: each row's weight in the estimate for `arm`, or its mean over arms."""

@@ -5,7 +5,7 @@ scores. Their Bayes factors are averaged, and the average is compared with its d
 when the signs of independent units are flipped. Nothing is learned, so nothing is held out.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,10 +18,14 @@ from cflstat.learn.basis import Basis, inputs_of, shape_values
 from cflstat.learn.features import Features
 from cflstat.learn.focus import focused_prior
 from cflstat.results import HypothesisTest
+from cflstat.runtime import chunks, in_threads
+from cflstat.splits import scatter
 
 # Units are pooled at random into this many bundles, so that a draw's cost is not the rows'.
 _BUNDLES = 400
 _CHUNK = 8_192
+# Past this many rows, the bundles alone give the variance.
+_VARIANCE_ROWS = 20_000
 _DRAWS_AT_ONCE = 500
 _MOST_DRAWS = 10_000
 _MOST_DRAWN_CELLS = 60_000_000
@@ -69,7 +73,7 @@ def heterogeneity_test(
 ) -> HypothesisTest:
     """Under the null, the effects in `constant` do not vary, and those in `absent` are zero."""
     units = int(sample.units.max()) + 1
-    bundle = (rng.permutation(units) % _BUNDLES)[sample.units]
+    bundle = (rng.permutation(units) % _BUNDLES).astype(np.int16)[sample.units]
     parts = [(one, False) for one in constant] + [(one, True) for one in absent]
     found = [_evidence(one, zero, sample, features, basis, bundle) for one, zero in parts]
     evidence = [one for one in found if one is not None]
@@ -109,18 +113,11 @@ def _evidence(
     residual = scores.outcome if zero else noise.residual
     residual = weights * residual / np.sqrt(np.mean((weights * residual) ** 2))
     push, information = noise.lever * residual, weights * scores.assignment * scores.treatment
-    own, pooled = push**2, noise.second * residual**2
-
-    rows = np.argsort(bundle, kind="stable")
-    by_bundle = np.zeros((bundle.max() + 1, len(basis.prior) + 1))
-    linear, squared = np.zeros((3, len(basis.prior))), np.zeros((2, len(basis.prior)))
-    for chunk, shapes in _shapes(features, basis, rows):
-        linear += [basis.sums(shapes, values[chunk]) for values in (information, own, pooled)]
-        squares = shapes * shapes
-        squared += [basis.sums(squares, values[chunk]) for values in (own, pooled)]
-        ids, starts = np.unique(bundle[chunk], return_index=True)
-        for at, start, stop in zip(ids, starts, [*starts[1:], len(chunk)], strict=True):
-            by_bundle[at, :-1] += basis.sums(shapes[:, start:stop], push[chunk[start:stop]])
+    some = scatter(len(push), _VARIANCE_ROWS)
+    own, pooled = push[some] ** 2, noise.second[some] * residual[some] ** 2
+    information = information[some]
+    linear, squared = _moments(features.take(some), basis, np.array([information, own, pooled]))
+    by_bundle = _bundle_sums(features, basis, push, bundle)
 
     # Centring each term on the information allows for the common effect being estimated.
     centre = linear[0] / information.sum()
@@ -141,7 +138,8 @@ def _evidence(
         return None
     variances, bundled, by_bundle = variances[:, live], bundled[live], by_bundle[:, live]
     # As for intervals, a small arm's variance is not believed below the one pooled over arms.
-    variance = variances.max(axis=0) * (1 if sample.clusters is None else bundled / variances[0])
+    by_row = sample.clusters is None and len(some) == len(push)
+    variance = variances.max(axis=0) * (1 if by_row else bundled / variances[0])
     variance *= max(noise.allowance, _CROSS_FITTING_ALLOWANCE)
     scaled = (by_bundle / np.sqrt(bundled)).astype(np.float32)
 
@@ -159,8 +157,36 @@ def _evidence(
     )
 
 
-def _shapes(
-    features: Features, basis: Basis, rows: np.ndarray
-) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    for chunk in np.array_split(rows, len(rows) // basis.affordable_rows(_CHUNK) + 1):
-        yield chunk, shape_values(basis.shapes, inputs_of(features.take(chunk)))
+def _moments(features: Features, basis: Basis, masses: np.ndarray) -> list[np.ndarray]:
+    """Each term's sum under every row of `masses`, and its square's under all but the first."""
+
+    def sums(rows: slice) -> np.ndarray:
+        shapes = shape_values(basis.shapes, inputs_of(features.take(rows)))
+        linear, squares = [basis.sums(shapes, mass[rows]) for mass in masses], shapes * shapes
+        return np.array(linear + [basis.sums(squares, mass[rows]) for mass in masses[1:]])
+
+    parts = chunks(len(features), basis.affordable_rows(_CHUNK) // 2)
+    return np.split(np.sum(list(in_threads(sums, parts)), axis=0), [len(masses)])
+
+
+def _bundle_sums(
+    features: Features, basis: Basis, push: np.ndarray, bundle: np.ndarray
+) -> np.ndarray:
+    """Bundles by terms, with a last column left free for the constant."""
+    ordered = np.argsort(bundle, kind="stable")
+
+    def sums(part: slice) -> list[tuple[int, np.ndarray]]:
+        rows = ordered[part]
+        shapes = shape_values(basis.shapes, inputs_of(features.take(rows)))
+        ids, starts = np.unique(bundle[rows], return_index=True)
+        spans = map(slice, starts, [*starts[1:], len(rows)])
+        return [
+            (at, basis.sums(shapes[:, span], push[rows[span]]))
+            for at, span in zip(ids, spans, strict=True)
+        ]
+
+    totals = np.zeros((bundle.max() + 1, len(basis.prior) + 1))
+    for found in in_threads(sums, chunks(len(push), basis.affordable_rows(_CHUNK) // 2)):
+        for at, values in found:
+            totals[at, :-1] += values
+    return totals

@@ -49,7 +49,7 @@ def sensitivity(
     scales = []
     by_column = np.nan_to_num(effects.estimate).reshape(-1, trial.k)
     for column, estimates in zip(trial.scores.columns, by_column, strict=True):
-        one, mass = trial.scores.partialled(*column), trial.shares * trial.sample.weights[:, None]
+        one, mass = trial.scores.partialled(*column), trial.shares() * trial.sample.weights[:, None]
         left = (one.outcome[:, None] - np.outer(one.treatment, estimates)) ** 2
         scales.append(np.sqrt((mass * left).sum(axis=0) / (one.treatment**2 @ mass + 1e-300)))
     scale = np.maximum(np.concatenate(scales), 1e-150)

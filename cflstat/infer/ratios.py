@@ -38,7 +38,7 @@ class Moment:
 def group_ratios(moment: Moment, labels: np.ndarray, k: int, sample: Sample) -> Linearised:
     """The ratio in each group, with jackknife influences. Rows labelled -1 take no part."""
     weights, slot = sample.weights, labels.astype(np.intp) + 1
-    cell = sample.units * (k + 1) + slot
+    cell = sample.bundles * (k + 1) + slot
     cells = (int(cell.max()) // (k + 1) + 1) * (k + 1)
 
     def by_unit(values: np.ndarray) -> np.ndarray:

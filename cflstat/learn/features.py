@@ -8,6 +8,7 @@ import numpy as np
 from cflstat.data.column import Column
 from cflstat.errors import CflstatError, listing
 from cflstat.learn.patterns import detect, find_patterns
+from cflstat.runtime import chunks, in_threads
 from cflstat.splits import scatter
 
 # Larger factors stay as codes, which the network looks up, so they never become dummies.
@@ -15,6 +16,7 @@ _MOST_DUMMIES = 32
 _MOST_CODED_VALUES = 15
 _FITTING_ROWS = 20_000
 _PATTERN_ROWS = 5_000
+_CHUNK = 16_384
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +40,8 @@ class Features:
     def linear(self, slopes: np.ndarray) -> np.ndarray:
         """Rows by outputs, given slopes for the first dense columns and then for every level."""
         width = len(slopes) - self.levels
-        return self.dense[:, :width] @ slopes[:width] + slopes[width + self.codes].sum(axis=1)
+        values = (slopes[:width].T @ self.dense[:, :width].T).T
+        return values + slopes[width + self.codes].sum(axis=1) if self.levels else values
 
     def matrix(self) -> np.ndarray:
         """Standardised covariates and dummies, for a scikit-learn learner."""
@@ -162,7 +165,19 @@ class Encoder:
         return [c.values(column) for c, column in zip(self.covariates, columns, strict=True)]
 
     def transform(self, columns: Sequence[Column]) -> Features:
-        dense, codes, plain = _raw(self.covariates, self.aligned(columns))
+        values, rows = self.aligned(columns), len(columns[0])
+        like = self._encode([column[:1] for column in values])
+        dense, codes = (np.empty((rows, x.shape[1]), x.dtype) for x in (like.dense, like.codes))
+
+        def fill(chunk: slice) -> None:
+            part = self._encode([column[chunk] for column in values])
+            dense[chunk], codes[chunk] = part.dense, part.codes
+
+        list(in_threads(fill, chunks(rows, _CHUNK)))
+        return Features(dense, codes, like.plain, like.levels)
+
+    def _encode(self, values: Sequence[np.ndarray]) -> Features:
+        dense, codes, plain = _raw(self.covariates, values)
         dense -= self.means.astype(np.float32)
         if self.patterns.size:
             detected = detect(dense[:, :plain], self.patterns).astype(np.float32)
@@ -219,4 +234,6 @@ def _damping(inputs: np.ndarray, patterns: np.ndarray) -> np.ndarray:
 def _squash(standard: np.ndarray) -> np.ndarray:
     """Linear within three SDs and logarithmic beyond, so that outliers cannot steer a fit."""
     inside = np.clip(standard, -3, 3)
-    return inside + np.sign(standard) * np.log1p(np.abs(standard - inside))
+    far = np.flatnonzero(inside != standard)
+    inside[far] += np.sign(standard[far]) * np.log1p(np.abs(standard[far] - inside[far]))
+    return inside

@@ -24,10 +24,10 @@ def class_loss(trainer: Trainer, classes: Classes, weights: np.ndarray) -> LossG
 
 
 def squared_loss(
-    trainer: Trainer, values: np.ndarray, arm: np.ndarray, weights: np.ndarray
+    trainer: Trainer, values: np.ndarray, taken: np.ndarray, weights: np.ndarray
 ) -> LossGradient:
-    """Half the squared error of the first output plus the output of the row's arm."""
-    design = np.column_stack([np.ones(len(arm)), arm[:, None] == np.arange(1, arm.max() + 1)])
+    """Half the squared error of the first output plus that of the arm `taken` marks."""
+    design = np.column_stack([np.ones(len(taken)), taken[:, 1:]])
     packed = trainer.tensor(np.column_stack([values, weights, design]))
 
     def gradient(outputs: Tensor, rows: Tensor, done: float) -> Tensor:

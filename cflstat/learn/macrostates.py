@@ -21,7 +21,11 @@ _FINE_CELLS = 12
 _PILOT_BINS = 20
 # Held-out gain, in nats, below which moving boundaries would only chase noise.
 _SHARPENING_GAIN = 30
+# In a smaller trial the held-out groups, which carry the effects, are too rough to gain by it.
+_FEWEST_SHARPENED_TRIAL_ROWS = 1_000
 _SLICES_KEEP = 0.9
+# Sharpening mends blur. Groups that keep less information than this lack more than sharp edges.
+_MENDABLE = 0.9
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,6 +100,7 @@ class _Search:
         self._can_sharpen = (
             isinstance(self._conditional.predictor, NetworkPredictor)
             and self._full.sum() > _SHARPENING_GAIN
+            and (task.arms == 1 or len(task) >= _FEWEST_SHARPENED_TRIAL_ROWS)
         )
 
     def best(self) -> _Candidate:
@@ -126,9 +131,10 @@ class _Search:
 
     def _of_size(self, k: int, fine: _Candidate, maps: dict[int, np.ndarray]) -> _Candidate:
         plain = self._kmeans(k)
-        if k not in maps:
+        rough = _merged(fine, maps[k]) if k in maps else None
+        if rough is None or self._gain(rough).sum() < _MENDABLE * self._full.sum():
             return plain
-        merged = self._sharpened(_merged(fine, maps[k]), effort=1.2)
+        merged = self._sharpened(rough, effort=1.2)
         shares = np.bincount(merged.labels, self._task.weights, k) / len(self._task)
         # On a smooth gradient sharpened boundaries have nowhere to settle, and follow the seed.
         needed = max(0.97 * self._full.sum(), self._gain(plain).sum())

@@ -7,8 +7,9 @@ import numpy as np
 from cflstat.learn.features import Features
 from cflstat.learn.partition import Partition, group_means
 from cflstat.learn.predictors import Predictor
+from cflstat.runtime import chunks, in_threads
 
-_CHUNK = 32_768
+_CHUNK = 8_192
 
 
 @dataclass(frozen=True)
@@ -35,11 +36,11 @@ class Grouping:
 
     def label(self, features: Features) -> np.ndarray:
         """Each row's group, counted from 0."""
-        labels = np.empty(len(features), np.intp)
-        for start in range(0, len(features), _CHUNK):
-            rows = slice(start, start + _CHUNK)
-            labels[rows] = self.partition.label(self.predictor.embed(features.take(rows)))
-        return labels
+
+        def label(rows: slice) -> np.ndarray:
+            return self.partition.label(self.predictor.embed(features.take(rows)))
+
+        return np.concatenate(list(in_threads(label, chunks(len(features), _CHUNK))))
 
     def ordered(self, labels: np.ndarray, ranking: np.ndarray, weights: np.ndarray) -> "Grouping":
         """Without its empty groups, and numbered by rising mean of `ranking`."""

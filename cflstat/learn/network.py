@@ -3,11 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import softmax
 
 from cflstat.learn.features import Features
 
-_CHUNK = 2_048
+_CHUNK = 1_024
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,22 +24,23 @@ class Network:
 
     def outputs(self, features: Features, heads: int = 0) -> np.ndarray:
         """Rows by outputs, averaged over members: probabilities, if they form softmax `heads`."""
-        result = np.empty((len(features), self.layers[-1].shape[1]))
-        layers = [layer.astype(float) for layer in self.layers]
+        result = np.empty((self.layers[-1].shape[1], len(features)), np.float32)
         for start in range(0, len(features), _CHUNK):
             rows = slice(start, start + _CHUNK)
-            signal = layers[0] @ features.dense[rows].T.astype(float) + self.biases[0]
+            signal = self.layers[0] @ features.dense[rows].T
+            signal += self.biases[0]
             for codes in features.codes[rows].T:
                 signal += self.lookup[:, codes].swapaxes(1, 2)
-            for layer, bias in zip(layers[1:], self.biases[1:], strict=True):
+            for layer, bias in zip(self.layers[1:], self.biases[1:], strict=True):
                 signal = layer @ np.maximum(signal, 0, out=signal)
                 signal += bias
             if heads:
-                shape = signal.shape
-                signal = softmax(signal.reshape(shape[0], heads, -1, shape[2]), axis=2)
-                signal = signal.reshape(shape)
-            result[rows] = signal.mean(axis=0).T
-        return result
+                by_head = signal.reshape(len(signal), heads, -1, signal.shape[2])
+                by_head -= by_head.max(axis=2, keepdims=True)
+                np.exp(np.maximum(by_head, -60, out=by_head), out=by_head)  # denormals are slow
+                by_head /= by_head.sum(axis=2, keepdims=True)
+            result[:, rows] = signal.mean(axis=0)
+        return result.T.astype(float)
 
     def held_out(self, features: Features, unseen: np.ndarray, heads: int = 0) -> np.ndarray:
         """As `outputs`, but each row only from the members (rows of `unseen`) that never saw it."""

@@ -90,7 +90,7 @@ def cluster(
         return _foreign_partition(points, standard, k, partitioner, seed)
 
     axis = _main_axis(standard, weights)
-    along, first, which = np.unique((standard @ axis).round(7), True, True)
+    along, first, which = np.unique((standard @ axis).round(4), True, True)
     distinct, mass = standard[first], np.bincount(which, weights) / weights.sum()
     if len(distinct) <= k:
         return Partition.nearest(points[first])

@@ -21,6 +21,8 @@ with own_symbols():
 HIDDEN = (32, 16)
 # The lasso fades for inputs whose weights outgrow this, so that real signals are not shrunk.
 _KNEE = 0.3
+# Inputs' norms change slowly, so the lasso measures them only once in this many steps.
+_NORM_STEPS = 4
 
 # (outputs as members by outputs by batch, the batch's rows, share of training done) -> gradient
 LossGradient = Callable[[Tensor, Tensor, float], Tensor]
@@ -116,7 +118,11 @@ class Trainer:
                 for step, batch in enumerate(batches):
                     done = step / steps
                     self.backpropagate(batch, loss, done)
-                    self._add_lasso(schedule.lasso * min(1, 4 * done))
+                    if step % _NORM_STEPS == 0:
+                        norms = self._input_norms()
+                    for at, norm in norms.items():
+                        strength = schedule.lasso * min(1, 4 * done)
+                        self.gradients[at].addcdiv_(self.parameters[at], norm, value=strength)
                     weights_gradient.add_(weights, alpha=schedule.decay)
                     mean.lerp_(gradient, 0.1)
                     square.mul_(0.99).addcmul_(gradient, gradient, value=0.01).add_(1e-20)
@@ -153,15 +159,15 @@ class Trainer:
             for factor in codes.view(members * size, -1).T:
                 table.index_add_(0, factor, by_row)
 
-    def _add_lasso(self, strength: float) -> None:
+    def _input_norms(self) -> dict[int, Tensor]:
+        """What divides the weights of the first layer, and of the lookup, in the lasso's pull."""
         # A level of a large factor touches few rows, so its penalty is scaled like its gradient.
-        levels = self.parameters[3].shape[1]
-        for at, axis, scale in ((0, 1, 1.0), (3, 2, max(levels, 1) ** -0.5)):
-            weights = self.parameters[at]
-            if weights.numel():
-                squares = weights.square().sum(axis, keepdim=True).add_(1e-8)
-                norms = squares.sqrt().add_(squares, alpha=1 / _KNEE)
-                self.gradients[at].addcdiv_(weights, norms, value=strength * scale)
+        norms = {}
+        for at, axis, scale in ((0, 1, 1.0), (3, 2, self.parameters[3].shape[1] ** 0.5)):
+            if self.parameters[at].numel():
+                squares = self.parameters[at].square().sum(axis, keepdim=True).add_(1e-8)
+                norms[at] = squares.sqrt().add_(squares, alpha=1 / _KNEE).mul_(scale)
+        return norms
 
     def _batches(self, rows: Sequence[np.ndarray], schedule: Schedule) -> np.ndarray:
         needed = schedule.steps * schedule.batch
