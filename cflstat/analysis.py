@@ -44,6 +44,8 @@ def cfl(
     instrument: str | None = None,
     absorb: str | Sequence[str] | None = None,
     k: int | str | None = None,
+    epsilon: float | None = None,
+    deviation: str = "average",
     target: str = "outcome",
     bins: Bins = None,
     binning: str = "frequency",
@@ -70,10 +72,14 @@ def cfl(
         instrument: A two-valued column that shifts the treatment. Effects are on compliers.
         absorb: Columns of fixed effects: the unit, then the time.
         k: The number of macrostates. By default 3 with a treatment, else chosen from the data.
+        epsilon: In place of k: find the fewest macrostates whose members' chances of each outcome
+            bin stray from their macrostate's by at most this.
+        deviation: Whether `epsilon` bounds the "average" member or the "worst".
         target: Group by the distribution of the "outcome", or by the predicted "effect".
         bins: The number of outcome bins, or their edges.
         binning: Equal "frequency", equal "width", or by "entropy".
-        learner: A scikit-learn classifier (distributions) or regressor (means only).
+        learner: A scikit-learn classifier (distributions) or regressor (means only), or a
+            torch module that maps a batch of standardised covariates to features.
         partitioner: "kmeans", "dbscan" or any scikit-learn clusterer.
         seed: Fixes every result.
         n_jobs: Processes for fitting a `learner`, and for `Fit.stability`.
@@ -95,14 +101,16 @@ def cfl(
     )
     table = Table(data) if matched is None else matched.table
     study = describe_study(table, **design) if matched is None else matched.agreed_study(design)
-    options = check_options(k, bins, binning, learner, partitioner, device, n_jobs)
+    options = check_options(
+        k, bins, binning, learner, partitioner, device, n_jobs, epsilon, deviation
+    )
     parsed = parse_formula(formula, table, [*study.columns, *(matched.reserved if matched else ())])
     _check_roles(parsed, study, one_of("target", target, ("outcome", "effect")))
     outcomes, covariates = parsed.outcome_columns(table), parsed.covariate_columns(table)
     sample, account = build_sample(
         table, study, outcomes, covariates, excluded=matched.excluded if matched else None
     )
-    chosen = _settle_k(options, study, automatic=isinstance(k, str))
+    chosen = _settle_k(options, study, automatic=isinstance(k, str) or epsilon is not None)
     cautions = _check_sample(sample, chosen)
     notes = (*cautions, *(matched.notes if matched else ()))
     custom = {

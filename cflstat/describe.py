@@ -3,14 +3,18 @@
 import numpy as np
 import pandas as pd
 
+from cflstat.data.column import Column
 from cflstat.data.sample import RowAccount, Sample
 from cflstat.data.table import unused_name
+from cflstat.errors import CflstatError
 from cflstat.infer.diagnostics import numeric_parts, spread, weighted_means
 from cflstat.infer.groups import dummies
 from cflstat.learn.model import Information
 from cflstat.learn.rules import find_rules
 from cflstat.records import Description
 from cflstat.results import Rules
+
+_MOST_BARS = 12
 
 
 def describe(
@@ -49,7 +53,7 @@ def membership(labels: np.ndarray, k: int, weights: np.ndarray) -> np.ndarray:
     return np.column_stack([dummies(labels, k), np.ones(len(labels))]) * weights[:, None]
 
 
-def standard_profile(description: Description, most: int = 30) -> pd.DataFrame:
+def standard_profile(description: Description, most: int = 40) -> pd.DataFrame:
     """Each macrostate's means less the sample's, in SDs, for the variables that differ most."""
     means = description.profile.iloc[:, 2:]
     gaps = (means.iloc[:-1] - means.iloc[-1]) / np.where(
@@ -57,11 +61,50 @@ def standard_profile(description: Description, most: int = 30) -> pd.DataFrame:
     )
     telling = np.argsort(-gaps.abs().max().fillna(0).to_numpy(), kind="stable")[:most]
     rows = [
-        (s + 1, gaps.columns[at], gaps.iloc[s, at])
+        (s + 1, description.profile.iloc[s, 1], gaps.columns[at], gaps.iloc[s, at])
         for at in sorted(telling)
         for s in range(len(gaps))
     ]
-    return pd.DataFrame(rows, columns=["macrostate", "variable", "difference"])
+    return pd.DataFrame(rows, columns=["macrostate", "share", "variable", "difference"])
+
+
+def distribution_by_group(
+    column: Column, sample: Sample, labels: np.ndarray, fewest: int
+) -> tuple[dict[tuple[int, str], np.ndarray], np.ndarray | list[str]]:
+    """Shares in each macrostate and arm with `fewest` rows, and the bins' edges or names.
+
+    The outer bins take in the tails, so that no edge is one person's extreme value.
+    """
+    from matplotlib.ticker import MaxNLocator
+
+    present = column.values[~column.missing]
+    places: np.ndarray | list[str]
+    if column.levels is None and len(np.unique(present[:10_000])) > _MOST_BARS:
+        tail = min(max(0.005, fewest / len(present)), 0.2)
+        low, high = np.quantile(present, [tail, 1 - tail])
+        count = int(np.clip(len(present) ** 0.5 / 1.5, 8, 40))
+        whole = bool((present == present.round()).all())
+        ticks = MaxNLocator(count, integer=whole, steps=[1, 2, 2.5, 5, 10]).tick_values(low, high)
+        places, size = np.asarray(ticks) - 0.5 * (whole and high - low < 200), len(ticks) - 1
+        codes = np.clip(np.searchsorted(places, column.values, "right") - 1, 0, size - 1)
+    else:
+        factor = column.as_factor()
+        counts = np.bincount(factor.codes + 1)[1:]
+        common = np.sort(np.argsort(-counts, kind="stable")[:_MOST_BARS])
+        names = tuple((factor.levels or ())[at] for at in common if counts[at] >= fewest)
+        places = [*names, *["(other)"] * (len(names) < len(counts))]
+        codes, size = factor.with_levels(names).codes % (len(names) + 1), len(places)
+    shares = {}
+    for state in np.unique(labels):
+        for arm, name in enumerate(sample.arms or ("",)):
+            rows = (labels == state) & (sample.arm == arm) & ~column.missing
+            if rows.sum() >= fewest:
+                totals = np.bincount(codes[rows], sample.weights[rows], size)
+                series = f"{sample.treatment.name} = {name}" if sample.treatment else ""
+                shares[int(state) + 1, series] = totals / totals.sum()
+    if not shares:
+        raise CflstatError(f"Too few rows have {column.name!r} to plot its distribution.")
+    return shares, places
 
 
 def summarise_rules(sample: Sample, labels: np.ndarray, depth: int) -> Rules:

@@ -1,5 +1,6 @@
 """The package's exception and warning, and the option checks that raise them."""
 
+import re
 from collections.abc import Collection
 from difflib import get_close_matches
 from numbers import Real
@@ -11,6 +12,19 @@ class CflstatError(ValueError):
 
 class CflstatWarning(UserWarning):
     """The result stands, but something about the data deserves a look."""
+
+
+def in_shell_terms(text: str) -> str:
+    """A message with Python's `option=` as the command line's `--option`, outside quotes."""
+
+    def flag(found: re.Match[str]) -> str:
+        return (
+            found[0]
+            if found[1] is None
+            else f"--{found[1].replace('_', '-')}{' ' * bool(found[2])}"
+        )
+
+    return re.sub(r"(?<!\w)'[^']*'|(?<![\w-])([a-z_]+)=(?=([\w'])?)", flag, text)
 
 
 def suggestion(word: object, known: Collection[str]) -> str:

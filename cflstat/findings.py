@@ -41,7 +41,7 @@ def attrition(
             full.take(rows) if used.levels is None else full.take(rows).with_levels(used.levels)
             for full, used in zip(covariates, sample.covariates, strict=True)
         ]
-        states = model.grouping.label(model.encoder.transform(columns))
+        states = model.label(columns)
         gone += np.bincount(arm[rows] * k + states, minlength=cells)
     stayed = np.bincount(sample.arm * k + labels, minlength=cells)
     return (gone / np.maximum(gone + stayed, 1)).reshape(-1, k)

@@ -1,10 +1,12 @@
 """What a fit consists of. These records, field by field, are also the saved format."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
+from cflstat.data.column import Column
 from cflstat.data.formula import Formula
 from cflstat.data.sample import RowAccount, Sample, Study
 from cflstat.infer.comparisons import Layout
@@ -34,10 +36,16 @@ class Model:
     grouping: Grouping
     centres: np.ndarray
 
+    def label(self, covariates: Sequence[Column]) -> np.ndarray:
+        return self.grouping.label(self.encoder.transform(covariates))
+
 
 @dataclass(frozen=True, eq=False)
 class Description:
-    """`profile` has a row for each macrostate and a last one for all rows; `spread` its SDs."""
+    """`profile` has a row for each macrostate and a last one for all rows; `spread` its SDs.
+
+    `partitions` counts those of a Dask table.
+    """
 
     k: int
     account: RowAccount
@@ -48,11 +56,15 @@ class Description:
     rules: Rules
     information: Information | None
     notes: tuple[str, ...]
+    partitions: int = 0
 
 
 @dataclass(frozen=True, eq=False)
 class Findings:
-    """`agreement` is the share of held-out labels that equal the final ones."""
+    """`agreement` is the share of held-out labels that equal the final ones.
+
+    `learned_on` counts the rows set aside for learning, where the others were only scored.
+    """
 
     layout: Layout
     effects: Joint
@@ -62,6 +74,7 @@ class Findings:
     balance: pd.DataFrame
     overlap: pd.DataFrame | None
     agreement: float
+    learned_on: int = 0
 
 
 @dataclass(frozen=True, eq=False)

@@ -19,7 +19,8 @@ from tqdm import tqdm
 
 QUIET_SECONDS = 3
 _MOST_THREADS = 8
-_In, _Out = TypeVar("_In"), TypeVar("_Out")
+_In = TypeVar("_In")
+_Out = TypeVar("_Out")
 
 
 class _Bar(tqdm):

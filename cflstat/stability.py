@@ -1,6 +1,8 @@
 """How far macrostates move when everything is learned again."""
 
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -11,7 +13,7 @@ from cflstat.data.sample import Sample
 from cflstat.errors import CflstatError
 from cflstat.learn.partition import size_parameter
 from cflstat.records import Settings
-from cflstat.results import Stability
+from cflstat.results import Stability, Sweep
 from cflstat.runtime import child_seed, one_thread, progress_bar, stream
 from cflstat.stages import Stages
 
@@ -23,27 +25,14 @@ def measure_stability(
     sized = size_parameter(settings.options.partitioner) is not None
     plans = [(change, child_seed(rng), k) for change in ("rows", "seed") for _ in range(refits)]
     plans += [("k", settings.seed, other) for other in (k - 1, k + 1) if sized and other > 0]
-    jobs = (
-        delayed(_relabel)(
-            sample,
-            replace(
-                settings,
-                seed=seed,
-                options=replace(settings.options, k=size if sized else None, n_jobs=1),
-            ),
-            change == "rows",
-        )
-        for change, seed, size in plans
-    )
     overlaps: dict[str, list[np.ndarray]] = {}
     agreements: dict[str, list[float]] = {}
-    with progress_bar(len(plans), progress) as begin:
-        found = Parallel(settings.options.n_jobs, return_as="generator")(jobs)
-        for (change, _, _), other in zip(plans, found, strict=True):
-            begin(f"changing {change}")
-            if other is not None:
-                overlaps.setdefault(change, []).append(_best_jaccard(labels, other, k))
-                agreements.setdefault(change, []).append(adjusted_rand_score(labels, other))
+    for (change, _, _), other in zip(
+        plans, _refits(sample, settings, plans, progress), strict=True
+    ):
+        if other is not None:
+            overlaps.setdefault(change, []).append(_best_jaccard(labels, other, k))
+            agreements.setdefault(change, []).append(adjusted_rand_score(labels, other))
 
     agreement = {change: float(np.mean(values)) for change, values in agreements.items()}
     columns = {change: np.mean(values, axis=0) for change, values in overlaps.items()}
@@ -58,6 +47,64 @@ def measure_stability(
     )
     table = pd.DataFrame({"macrostate": range(1, k + 1), **columns})
     return Stability("Stability of the macrostates", table, notes, agreement=agreement)
+
+
+def sweep_k(
+    sample: Sample,
+    settings: Settings,
+    labels: np.ndarray,
+    sizes: Sequence[int],
+    progress: bool | None,
+    per_row: Callable[[np.ndarray], pd.Series],
+) -> Sweep:
+    known = {1: np.zeros(len(sample), np.int8), int(labels.max()) + 1: labels}
+    plans = [("k", settings.seed, k) for k in sizes if k not in known]
+    known |= zip((k for _, _, k in plans), _refits(sample, settings, plans, progress), strict=True)  # type: ignore[arg-type]
+    found = {k: known[k] for k in sizes if known[k] is not None and known[k].max() + 1 == k}
+    weights, outcome = sample.weights / sample.weights.sum(), sample.measures()[0]
+    states, flows = [], []
+    for k, own in found.items():
+        shares = np.bincount(own, weights)
+        means = np.bincount(own, weights * outcome.values) / shares
+        states += zip([k] * k, range(1, k + 1), shares, means, strict=True)
+    for (fewer, before), (k, after) in pairwise(found.items()):
+        both = np.bincount(before.astype(np.intp) * k + after, weights, fewer * k).reshape(fewer, k)
+        flows += [(fewer, a + 1, k, b + 1, both[a, b]) for a, b in np.argwhere(both)]
+    notes = [f"The outcome is {outcome.name}. Choosing k by the tests it gives makes them invalid."]
+    if missed := [str(k) for k in sizes if k not in found]:
+        notes.append(f"The data do not give {' or '.join(missed)} distinct macrostates.")
+    return Sweep(
+        "Macrostates as k grows",
+        pd.DataFrame(states, columns=["k", "macrostate", "share", "mean_outcome"]),
+        tuple(notes),
+        labels=pd.DataFrame({k: per_row(own) for k, own in found.items()}),
+        flows=pd.DataFrame(
+            flows, columns=["from_k", "from_macrostate", "k", "macrostate", "share"]
+        ),
+    )
+
+
+def _refits(
+    sample: Sample, settings: Settings, plans: Sequence[tuple[str, int, int]], progress: bool | None
+) -> Iterator[np.ndarray | None]:
+    """Labels under each (change, seed, k), from joblib's active backend: cores or a cluster."""
+    options = settings.options
+    sized = size_parameter(options.partitioner) is not None
+    jobs = (
+        delayed(_relabel)(
+            sample,
+            replace(
+                settings, seed=seed, options=replace(options, k=k if sized else None, n_jobs=1)
+            ),
+            change == "rows",
+        )
+        for change, seed, k in plans
+    )
+    with progress_bar(len(plans), progress) as begin:
+        workers = Parallel(options.n_jobs, return_as="generator")
+        for (change, _, _), labels in zip(plans, workers(jobs), strict=True):
+            begin(f"changing {change}")
+            yield labels
 
 
 def _relabel(sample: Sample, settings: Settings, resample: bool) -> np.ndarray | None:

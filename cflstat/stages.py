@@ -1,6 +1,6 @@
 """The steps from a sample to macrostates and scores, each with a random stream of its own."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -10,15 +10,16 @@ from cflstat.infer.diagnostics import check_overlap
 from cflstat.infer.panel import panel_scores
 from cflstat.infer.scores import PanelScores, Scores
 from cflstat.learn.basis import Basis, build_basis
-from cflstat.learn.conditional import growing_predictors
+from cflstat.learn.conditional import Conditional, fit_conditional, growing_predictors
 from cflstat.learn.effect import MOST_EFFECT_ROWS, EffectTask, fit_effects, growing_effects
 from cflstat.learn.features import Encoder, Features
 from cflstat.learn.macrostates import learn_macrostates, make_task
 from cflstat.learn.model import Grouping, Learned
 from cflstat.learn.nuisance import CrossFitter, Nuisance, Predictions
 from cflstat.learn.partition import cluster, group_means
+from cflstat.learn.predictors import probabilities
 from cflstat.learn.sequential import Grower, label_sequentially
-from cflstat.learn.task import MOST_TRAINING_ROWS, Task
+from cflstat.learn.task import MOST_TRAINING_ROWS, Options, Task
 from cflstat.records import Settings
 from cflstat.runtime import child_seed, stream
 from cflstat.splits import BLOCKS, ORDERS, SCORE_FOLDS, deal, deal_covering, scatter
@@ -84,7 +85,7 @@ class Stages:
     def macrostates(self) -> Learned:
         options, rng = self.settings.options, stream(self.settings.seed, "macrostates")
         if self.settings.target == "outcome":
-            return learn_macrostates(self._task, options, rng, self._least_share)
+            return learn_macrostates(self.task, options, rng, self._least_share)
         task, seed = self._effect_task, child_seed(rng)
         predictor = fit_effects(task, options, seed)
         points, weights = predictor.embed(task.features), self.sample.weights[self._pool]
@@ -111,7 +112,7 @@ class Stages:
         seed = child_seed(rng)
         grow: Grower
         if self.settings.target == "outcome":
-            grow = partial(growing_predictors, self._task, options=options, rng=rng)
+            grow = partial(growing_predictors, self.task, options=options, rng=rng)
         else:
             grow = partial(growing_effects, self._effect_task, options=options, seed=seed)
         return label_sequentially(
@@ -126,11 +127,36 @@ class Stages:
             seed,
         )
 
+    @property
+    def chance_options(self) -> Options:
+        """The options, with the network in place of a learner that predicts only means."""
+        options = self.settings.options
+        means_only = hasattr(options.learner, "fit") and not hasattr(
+            options.learner, "predict_proba"
+        )
+        return replace(options, learner=None) if means_only else options
+
+    @cached_property
+    def conditional(self) -> Conditional:
+        """The model of the outcome's distribution from which `macrostates` starts."""
+        return fit_conditional(
+            self.task, self.chance_options, stream(self.settings.seed, "macrostates")
+        )
+
+    def chances(self) -> np.ndarray:
+        """Its estimates for the training rows."""
+        return probabilities(self.conditional.predictor, self.task.features)
+
+    @cached_property
+    def training_rows(self) -> np.ndarray:
+        """The rows of `task`."""
+        return scatter(len(self.sample), MOST_TRAINING_ROWS)
+
     @cached_property
     def _pool(self) -> np.ndarray:
         """The rows that the macrostate model trains on."""
         if self.settings.target == "outcome":
-            return scatter(len(self.sample), MOST_TRAINING_ROWS)
+            return self.training_rows
         return scatter(len(self.sample), self.basis.affordable_rows(MOST_EFFECT_ROWS))
 
     @cached_property
@@ -142,7 +168,7 @@ class Stages:
         return min(wanted, 0.6 / (self.settings.options.k or 1))
 
     @cached_property
-    def _task(self) -> Task:
+    def task(self) -> Task:
         sample, rng = self.sample, stream(self.settings.seed, "bins")
         return make_task(
             self.features,

@@ -1,16 +1,14 @@
-"""What of a fit is saved, and writing it without risk to an older file."""
+"""What of a fit is saved."""
 
-import os
-import shutil
-import uuid
+import io
 from dataclasses import replace
-from pathlib import Path
 
 from cflstat import archive, records
 from cflstat.data.column import Column
 from cflstat.data.formula import Formula
 from cflstat.data.sample import RowAccount, Sample, Study
 from cflstat.errors import CflstatError
+from cflstat.files import PathLike, as_path, replacing
 from cflstat.infer.comparisons import Layout
 from cflstat.infer.covariance import Joint
 from cflstat.infer.scores import PanelScores, Partialled, Scores
@@ -36,7 +34,7 @@ def storable(contents: Contents, data: bool, model: bool) -> Contents:
     settings = contents.settings
     if model and "learner" in settings.custom:
         raise CflstatError(
-            "A scikit-learn learner cannot be saved without pickle, which would let a file run"
+            "A learner of your own cannot be saved without pickle, which would let a file run"
             " code. Pass include_model=False to save every result but predict(), or refit"
             " without learner=."
         )
@@ -50,31 +48,19 @@ def storable(contents: Contents, data: bool, model: bool) -> Contents:
     )
 
 
-def write(contents: Contents, path: str | os.PathLike[str]) -> None:
-    """The new file replaces the old only once it is whole."""
-    target = Path(path).expanduser().resolve()
-    draft = target.parent / f".{uuid.uuid4().hex}.cflstat-draft"
-    try:
-        with draft.open("xb") as file:
-            if target.is_file():
-                shutil.copymode(target, draft)
-            archive.dump(contents, file)
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(draft, target)
-    except OSError as error:
-        raise CflstatError(
-            f"Cannot save to {str(path)!r}: {error.strerror or error}. Choose a file name in a"
-            " folder that exists and has room."
-        ) from error
-    finally:
-        if draft.exists():
-            draft.unlink()
+def dumps(record: object) -> bytearray:
+    archive.dump(record, file := io.BytesIO())
+    return bytearray(file.getbuffer())
 
 
-def read(path: str | os.PathLike[str]) -> Contents:
+def write(contents: Contents, path: PathLike) -> None:
+    with replacing(path) as file:
+        archive.dump(contents, file)
+
+
+def read(path: PathLike) -> Contents:
     try:
-        with Path(path).expanduser().open("rb") as file:
+        with as_path(path).open("rb") as file:
             return archive.load(file, repr(str(path)), Contents, RECORDS)
     except OSError as error:
         raise CflstatError(

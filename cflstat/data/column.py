@@ -47,6 +47,12 @@ class Column:
         whole = isinstance(rows, slice) and rows == slice(None)
         return self if whole else replace(self, values=self.values[rows])
 
+    def series(self) -> pd.Series:
+        levels = self.levels
+        return pd.Series(
+            self.values if levels is None else pd.Categorical.from_codes(self.codes, levels)
+        )
+
     def as_factor(self) -> "Column":
         """A factor with no unused level."""
         if self.levels and np.bincount(self.codes + 1, minlength=len(self.levels) + 1)[1:].all():

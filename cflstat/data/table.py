@@ -13,7 +13,7 @@ from cflstat.data.column import Column, factorize, label
 from cflstat.errors import CflstatError, listing, suggestion
 
 _NUMBER_KINDS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
-# Text with more distinct numbers than this is a damaged numeric column, not coded answers.
+# Text with more distinct plain numbers than this is a numeric column, not coded answers.
 _MOST_NUMERIC_LEVELS = 12
 # From pandas 3 a shallow copy is shielded from the user's later edits, so columns can be shared.
 _COPY_ON_WRITE = int(pd.__version__.split(".")[0]) >= 3
@@ -87,8 +87,7 @@ class Table:
         series = self.series(name)
         column = from_series(name, series)
         if column.levels is not None and not isinstance(series.dtype, pd.CategoricalDtype):
-            _check_not_numbers(column)
-            _check_spelling(column)
+            _check_text(column)
         return column
 
     def labels(self, name: str) -> Column:
@@ -143,16 +142,35 @@ def _factor(name: str, series: pd.Series) -> Column:
     return column if named == levels else column.with_levels(named)
 
 
-def _check_not_numbers(column: Column) -> None:
-    levels = pd.Series(column.levels, dtype=object)
-    numeric = pd.to_numeric(levels.str.replace(r"[,$%\s]", "", regex=True), errors="coerce").notna()
-    if numeric.sum() > _MOST_NUMERIC_LEVELS and numeric.mean() > 0.7:
-        odd = levels[pd.to_numeric(levels, errors="coerce").isna()]
-        example = odd.iloc[0] if len(odd) else levels.iloc[0]
-        raise CflstatError(
-            f"Column {column.name!r} holds numbers stored as text, such as {example!r}. Convert it"
-            f" to numbers, or write factor({column.name}) if they are codes."
-        )
+def numbers_as_text(column: Column, codes: bool = False) -> str:
+    """What is wrong with text that is mostly numbers, or "". `codes` lets plain digits pass."""
+    levels = pd.Series(column.levels or (), dtype=object)
+    numeric = levels.str.fullmatch(
+        r"\s*[-+(−]?[$€£]?\s*[.,]?\d[\d.,'\s]*(?:[eE][-+]?\d+)?\s*[%$€£)]?\s*"
+    )
+    numeric = numeric.to_numpy(bool)
+    rows = np.bincount(column.codes + 1, minlength=len(levels) + 1)[1:]
+    odd = levels[pd.to_numeric(levels, errors="coerce").isna()]
+    if numeric.sum() < 2 or (rows[numeric].sum() < 0.7 * rows.sum() and numeric.mean() < 0.7):
+        return ""
+    if odd.empty and (codes or len(levels) <= _MOST_NUMERIC_LEVELS):
+        return ""
+    example = (levels if odd.empty else odd).iloc[0]
+    repair = "Convert it to numbers"
+    if not odd.empty and odd.str.fullmatch(r"[-+]?\d*,\d+").all():
+        repair = "If the file has decimal commas, read it with decimal=','. Else convert it"
+    elif not numeric[levels == example].any():
+        repair = "If that means missing, read the file with it in missing=. Else correct it"
+    return (
+        f"Column {column.name!r} holds numbers stored as text, such as {example!r}. {repair}, or"
+        f" write factor({column.name}) if they are codes."
+    )
+
+
+def _check_text(column: Column) -> None:
+    if problem := numbers_as_text(column):
+        raise CflstatError(problem)
+    _check_spelling(column)
 
 
 def _check_spelling(column: Column) -> None:

@@ -104,6 +104,10 @@ def two_sided_p(statistic: np.ndarray, df: np.ndarray) -> np.ndarray:
     return 2 * special.stdtr(df, -np.abs(statistic))
 
 
+def upper_p(statistic: np.ndarray, df: np.ndarray) -> np.ndarray:
+    return special.stdtr(df, -statistic)
+
+
 def multiplier_draws(joint: Joint, draws: int, rng: np.random.Generator) -> np.ndarray:
     """Draws by estimates: t statistics under the Gaussian multiplier bootstrap.
 
@@ -140,7 +144,7 @@ def estimate_table(
     critical, tests = critical_value(df, level), int(joint.usable.sum())
     if one_of("adjust", adjust, ADJUSTMENTS) != "none" and tests > 1:
         # Holm's steps have no intervals of their own; Bonferroni's agree with its first step.
-        p_value, critical = _holm(raw, tests), critical_value(df, 1 - (1 - level) / tests)
+        p_value, critical = holm(raw), critical_value(df, 1 - (1 - level) / tests)
     if adjust == "max-t" and tests > 1:
         draws = multiplier_draws(joint, _MAX_T_DRAWS, stream(0, "max-t"))
         largest = np.abs(draws[:, joint.usable]).max(axis=1, keepdims=True)
@@ -157,6 +161,25 @@ def estimate_table(
         withheld=list(joint.withheld),
     )
     return table if adjust == "none" else table.assign(p_unadjusted=raw)
+
+
+def proportion_table(
+    joint: Joint, labels: pd.DataFrame, rows: np.ndarray, level: float
+) -> pd.DataFrame:
+    """Clopper-Pearson intervals on the effective number of `rows`, which hold at 0 and 1 too."""
+    share, variance = joint.estimate.clip(0, 1), np.diag(joint.covariance)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        size = np.fmin(np.where(variance > 1e-20, share * (1 - share) / variance, np.nan), rows)
+        size *= (special.ndtri((1 + level) / 2) / critical_value(joint.df, level)) ** 2
+        reasons = tuple("no held-out row informs it" * bool(np.isnan(one)) for one in share)
+        table = estimate_table(replace(joint, withheld=reasons), labels, level)
+    hits, misses, tail = share * size, (1 - share) * size, (1 - level) / 2
+    return table.assign(
+        statistic=np.nan,
+        p_value=np.nan,
+        conf_low=np.where(share == 0, 0, special.betaincinv(hits, misses + 1, tail)),
+        conf_high=np.where(share == 1, 1, special.betaincinv(hits + 1, misses, 1 - tail)),
+    )
 
 
 def summarise(
@@ -211,7 +234,18 @@ def withheld_test(null: str, reason: str) -> HypothesisTest:
     return HypothesisTest(null, "none", np.nan, np.nan, withheld=reason)
 
 
-def _holm(p_value: np.ndarray, tests: int) -> np.ndarray:
+def one_sided_test(joint: Joint, null: str, *notes: str) -> HypothesisTest:
+    """The t test that a single estimate is at most zero."""
+    if not joint.usable[0]:
+        return withheld_test(null, joint.withheld[0])
+    statistic, df = joint.estimate / joint.std_error, joint.df
+    p_value = float(upper_p(statistic, df)[0])
+    return HypothesisTest(null, "t", float(statistic[0]), p_value, (float(df[0]),), notes=notes)
+
+
+def holm(p_value: np.ndarray) -> np.ndarray:
+    """Adjusted over the p-values that are not missing."""
+    tests = int(np.isfinite(p_value).sum())
     order = np.argsort(p_value)[:tests]
     adjusted = np.full(len(p_value), np.nan)
     adjusted[order] = np.maximum.accumulate(p_value[order] * np.arange(tests, 0, -1))

@@ -9,7 +9,7 @@ from joblib import Parallel, delayed
 from cflstat.learn.foreign import fit_learner
 from cflstat.learn.losses import boundary_loss, class_loss
 from cflstat.learn.network import Network
-from cflstat.learn.predictors import ClassifierPredictor, NetworkPredictor, Predictor, weigh_heads
+from cflstat.learn.predictors import NetworkPredictor, Predictor, RegressorPredictor, weigh_heads
 from cflstat.learn.task import Options, Task, effective_size
 from cflstat.learn.training import Schedule, Trainer
 from cflstat.runtime import child_seed
@@ -98,7 +98,7 @@ def growing_predictors(
         with Parallel(options.n_jobs) as parallel:
             for stage in stages:
                 fit = delayed(fit_learner)
-                yield parallel(fit(task.take(rows), options.learner, seed) for rows in stage)
+                yield parallel(fit(task.take(rows), options, seed) for rows in stage)
         return
     trainer = _class_trainer(task, len(stages[0]), rng, options.device)
     loss = class_loss(trainer, task.classes, task.weights)
@@ -147,11 +147,11 @@ def _tilt(task: Task, rows: np.ndarray) -> np.ndarray:
 def _fit_foreign(task: Task, options: Options, unseen: np.ndarray, seed: int) -> Conditional:
     tasks = [task, *(task.take(np.flatnonzero(~rows)) for rows in unseen)]
     full, *partial = Parallel(options.n_jobs)(
-        delayed(fit_learner)(one, options.learner, seed) for one in tasks
+        delayed(fit_learner)(one, options, seed) for one in tasks
     )
     place = np.argsort(np.concatenate([np.flatnonzero(rows) for rows in unseen]))
     pairs = [(model, task.features.take(rows)) for model, rows in zip(partial, unseen, strict=True)]
-    if not isinstance(full, ClassifierPredictor):
+    if isinstance(full, RegressorPredictor):
         return Conditional(full, unseen, np.vstack([m.embed(x) for m, x in pairs])[place], None)
     chances = np.vstack([model.probabilities(x) for model, x in pairs])[place]
     return Conditional(full, unseen, weigh_heads(np.sqrt(chances), full.head_weights), chances)

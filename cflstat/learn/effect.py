@@ -13,7 +13,7 @@ from cflstat.learn.features import Features
 from cflstat.learn.foreign import fit_copy
 from cflstat.learn.predictors import EffectPredictor, Predictor, RegressorPredictor
 from cflstat.learn.selection import Selector
-from cflstat.learn.task import Options
+from cflstat.learn.task import Options, is_module
 
 MOST_EFFECT_ROWS = 250_000
 _HUNCHES = 40
@@ -52,7 +52,7 @@ def _fit_prefixes(
     rows = np.argsort(-times_seen, kind="stable")[: len(growing[-1])]
     features, views, weights = task.features.take(rows), task.views[:, rows], task.weights[:, rows]
     if options.learner is not None:
-        if is_classifier(options.learner):
+        if is_module(options.learner) or is_classifier(options.learner):
             raise CflstatError(
                 "target='effect' learns from continuous scores, so learner= must be a regressor."
             )

@@ -10,8 +10,8 @@ from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
 
 from cflstat.errors import CflstatError
-from cflstat.learn.predictors import ClassifierPredictor, RegressorPredictor
-from cflstat.learn.task import Task
+from cflstat.learn.predictors import ClassifierPredictor, Predictor, RegressorPredictor
+from cflstat.learn.task import Options, Task, is_module
 from cflstat.runtime import one_thread
 
 
@@ -49,7 +49,11 @@ def fit_copy(estimator: Any, x: np.ndarray, y: np.ndarray, weights: np.ndarray, 
         ) from error
 
 
-def fit_learner(task: Task, learner: Any, seed: int) -> ClassifierPredictor | RegressorPredictor:
+def fit_learner(task: Task, options: Options, seed: int) -> Predictor:
+    if is_module(learner := options.learner):
+        from cflstat.learn.module import fit_module
+
+        return fit_module(task, learner, options.device, seed)
     x, weights = task.features.matrix(), task.weights
     if not is_classifier(learner):
         y = task.values[:, 0] if task.values.shape[1] == 1 else task.values

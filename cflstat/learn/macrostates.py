@@ -6,14 +6,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from cflstat.data.column import Column
+from cflstat.errors import CflstatError
 from cflstat.learn.bins import classify
 from cflstat.learn.conditional import FOLDS, fit_conditional, sharpen
 from cflstat.learn.features import Features
 from cflstat.learn.judge import Judge
 from cflstat.learn.model import Grouping, Information, Learned
 from cflstat.learn.partition import Partition, cluster, group_means
-from cflstat.learn.predictors import NetworkPredictor
+from cflstat.learn.predictors import NetworkPredictor, probabilities
 from cflstat.learn.task import MOST_TRAINING_ROWS, Options, Task, standardised
+from cflstat.limits import MAX_K
 from cflstat.runtime import child_seed
 from cflstat.splits import scatter
 
@@ -80,6 +82,12 @@ def learn_macrostates(
     return Learned(grouping, centres, search.information(best))
 
 
+def row_deviations(chances: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Each row's largest gap, over classes, from the mean chances of its group."""
+    means = group_means(chances, labels, labels.max() + 1, weights)
+    return np.abs(chances - means[labels]).max(axis=1)
+
+
 class _Search:
     """Plain clusters of the predictions compete, on held-out rows, with sharpened ones."""
 
@@ -105,6 +113,8 @@ class _Search:
 
     def best(self) -> _Candidate:
         k = self._options.k
+        if self._options.epsilon is not None:
+            return self._coarsest(self._options.epsilon)
         if self._options.partitioner != "kmeans":
             return self._clustered(k, self._options.partitioner)
         if k == 1 or (k is None and not self._signal):
@@ -112,9 +122,7 @@ class _Search:
         if k is not None and not self._can_sharpen:
             return self._kmeans(k)
 
-        cells = self._kmeans(max(_FINE_CELLS, (k or 0) + 4), restarts=0, free=True)
-        fine = self._sharpened(cells, effort=0.6)
-        maps, fewest, close = self._judge.merge(fine.held_out, fine.grouping.k)
+        fine, maps, fewest, close = self._merges(k or 0)
         if k is not None:
             return self._of_size(k, fine, maps)
         size = max(fewest, min(2, fine.grouping.k))
@@ -128,6 +136,30 @@ class _Search:
             if self._judge.clearness(self._gain(best) - self._gain(simpler)) < 2:
                 return simpler
         return best
+
+    def _merges(self, k: int) -> tuple[_Candidate, dict[int, np.ndarray], int, bool]:
+        cells = self._kmeans(max(_FINE_CELLS, k + 4), restarts=0, free=True)
+        fine = self._sharpened(cells, effort=0.6)
+        return fine, *self._judge.merge(fine.held_out, fine.grouping.k)
+
+    def _coarsest(self, epsilon: float) -> _Candidate:
+        task, measure = self._task, self._options.deviation
+        chances, closest = probabilities(self._conditional.predictor, task.features), np.inf
+
+        def deviation(candidate: _Candidate) -> float:
+            gaps = row_deviations(chances, candidate.labels, task.weights)
+            return gaps.max() if measure == "worst" else np.average(gaps, weights=task.weights)
+
+        for k in range(1, min(MAX_K, len(task) // 5) + 1):
+            plain = self._kmeans(k, restarts=4 * (k <= _FINE_CELLS))
+            if (found := deviation(plain)) <= epsilon:
+                sharp = self._of_size(k, *self._merges(k)[:2]) if k > 1 else plain
+                return sharp if deviation(sharp) <= epsilon else plain
+            closest = min(closest, found)
+        raise CflstatError(
+            f"No partition into at most {k} macrostates meets epsilon={epsilon:g}: the least"
+            f" {measure} deviation found is {closest:.3g}. Choose an epsilon above that."
+        )
 
     def _of_size(self, k: int, fine: _Candidate, maps: dict[int, np.ndarray]) -> _Candidate:
         plain = self._kmeans(k)

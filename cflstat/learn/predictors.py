@@ -26,8 +26,11 @@ class NetworkPredictor:
     head_weights: np.ndarray
     tilt: np.ndarray
 
+    def probabilities(self, features: Features) -> np.ndarray:
+        return self.network.outputs(features, len(self.head_weights))
+
     def embed(self, features: Features) -> np.ndarray:
-        roots = np.sqrt(self.network.outputs(features, len(self.head_weights)))
+        roots = np.sqrt(self.probabilities(features))
         if self.tilt.size:
             roots += features.linear(self.tilt)
         return weigh_heads(roots, self.head_weights)
@@ -76,6 +79,11 @@ class RegressorPredictor:
     def embed(self, features: Features) -> np.ndarray:
         matrix = features.matrix()
         return np.column_stack([model.predict(matrix) for model in self.models]).astype(float)
+
+
+def probabilities(predictor: Any, features: Features) -> np.ndarray:
+    """Rows by every head's classes, from any predictor but one of means or effects."""
+    return predictor.probabilities(features)
 
 
 def weigh_heads(roots: np.ndarray, head_weights: np.ndarray) -> np.ndarray:

@@ -1,12 +1,13 @@
 """What a learner is given: the rows to learn from, and the user's choices."""
 
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from cflstat.errors import CflstatError, one_of, whole_number
+from cflstat.errors import CflstatError, fraction, one_of, whole_number
 from cflstat.learn.bins import BINNINGS, Bins, Classes, check_bins
 from cflstat.learn.features import Features
 from cflstat.limits import MAX_K
@@ -25,19 +26,40 @@ class Options:
     learner: Any = None
     partitioner: Any = "kmeans"
     device: str = "cpu"
-    n_jobs: int = 1
+    n_jobs: int | None = None
+    epsilon: float | None = None
+    deviation: str = "average"
+
+
+def is_module(learner: Any) -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(learner, torch.nn.Module)
+
+
+def check_jobs(n_jobs: Any) -> int | None:
+    """None leaves the count to joblib: one process, unless the user has chosen a backend."""
+    count = -1 if n_jobs == -1 else whole_number("n_jobs", n_jobs or 1, 1, 4_096)
+    return None if count == 1 else count
 
 
 def check_options(
-    k: Any, bins: Bins, binning: str, learner: Any, partitioner: Any, device: str, n_jobs: Any
+    k: Any,
+    bins: Bins,
+    binning: str,
+    learner: Any,
+    partitioner: Any,
+    device: str,
+    n_jobs: Any,
+    epsilon: float | None,
+    deviation: str,
 ) -> Options:
-    if learner is not None and (
+    if not (learner is None or is_module(learner)) and (
         isinstance(learner, type)
         or not all(hasattr(learner, method) for method in ("fit", "predict", "get_params"))
     ):
         raise CflstatError(
-            f"learner={learner!r:.60} is not a scikit-learn estimator. Pass an instance, such as"
-            " HistGradientBoostingClassifier(), or leave it out to use the network."
+            f"learner={learner!r:.60} is not a scikit-learn estimator or a torch module. Pass an"
+            " instance, such as HistGradientBoostingClassifier(), or leave it out."
         )
     partitioner = "kmeans" if partitioner is None else partitioner
     if isinstance(partitioner, str):
@@ -48,14 +70,20 @@ def check_options(
             " instance with fit_predict, such as AgglomerativeClustering()."
         )
     automatic = k is None or (isinstance(k, str) and k == "auto")
+    if epsilon is not None and not (automatic and partitioner == "kmeans"):
+        raise CflstatError("epsilon= chooses k by KMeans. Leave out k= and partitioner=.")
+    if epsilon is not None and hasattr(learner, "fit") and not hasattr(learner, "predict_proba"):
+        raise CflstatError("epsilon= compares probabilities, so learner= must be a classifier.")
     return Options(
+        epsilon=None if epsilon is None else fraction("epsilon", epsilon),
+        deviation=one_of("deviation", deviation, ("average", "worst")),
         k=None if automatic else whole_number("k", k, 1, MAX_K),
         bins=check_bins(bins),
         binning=one_of("binning", binning, BINNINGS),
         learner=learner,
         partitioner=partitioner,
         device=str(device),
-        n_jobs=-1 if n_jobs == -1 else whole_number("n_jobs", n_jobs or 1, 1, 4_096),
+        n_jobs=check_jobs(n_jobs),
     )
 
 

@@ -4,7 +4,8 @@ The networks are so small that autograd and torch.optim would cost more than the
 so gradients and Adam are written out. The tests check the gradients against autograd.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
@@ -51,6 +52,16 @@ def find_device(device: str) -> torch.device:
             " where there is one."
         ) from error
     return found
+
+
+@contextmanager
+def single_threaded() -> Iterator[None]:
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
 
 
 class Trainer:
@@ -111,25 +122,20 @@ class Trainer:
         flat, gradient = self._flat, self._flat_gradient
         weights, weights_gradient = flat[: self._decaying], gradient[: self._decaying]
         mean, square = torch.zeros_like(flat), torch.zeros_like(flat)
-        threads = torch.get_num_threads()
-        torch.set_num_threads(1)
-        try:
-            with torch.inference_mode():
-                for step, batch in enumerate(batches):
-                    done = step / steps
-                    self.backpropagate(batch, loss, done)
-                    if step % _NORM_STEPS == 0:
-                        norms = self._input_norms()
-                    for at, norm in norms.items():
-                        strength = schedule.lasso * min(1, 4 * done)
-                        self.gradients[at].addcdiv_(self.parameters[at], norm, value=strength)
-                    weights_gradient.add_(weights, alpha=schedule.decay)
-                    mean.lerp_(gradient, 0.1)
-                    square.mul_(0.99).addcmul_(gradient, gradient, value=0.01).add_(1e-20)
-                    unbias = (1 - 0.99 ** (step + 1)) ** 0.5 / (1 - 0.9 ** (step + 1))
-                    flat.addcdiv_(mean, square.sqrt(), value=-schedule.rate * (1 - done) * unbias)
-        finally:
-            torch.set_num_threads(threads)
+        with single_threaded(), torch.inference_mode():
+            for step, batch in enumerate(batches):
+                done = step / steps
+                self.backpropagate(batch, loss, done)
+                if step % _NORM_STEPS == 0:
+                    norms = self._input_norms()
+                for at, norm in norms.items():
+                    strength = schedule.lasso * min(1, 4 * done)
+                    self.gradients[at].addcdiv_(self.parameters[at], norm, value=strength)
+                weights_gradient.add_(weights, alpha=schedule.decay)
+                mean.lerp_(gradient, 0.1)
+                square.mul_(0.99).addcmul_(gradient, gradient, value=0.01).add_(1e-20)
+                unbias = (1 - 0.99 ** (step + 1)) ** 0.5 / (1 - 0.9 ** (step + 1))
+                flat.addcdiv_(mean, square.sqrt(), value=-schedule.rate * (1 - done) * unbias)
 
     def backpropagate(self, batch: Tensor, loss: LossGradient, done: float) -> None:
         """Fill `gradients` for the mean loss over `batch`, which is members by rows."""

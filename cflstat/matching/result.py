@@ -16,24 +16,28 @@ from cflstat.data.matched import MatchedSample
 from cflstat.data.sample import checked_outcome
 from cflstat.data.table import unused_name
 from cflstat.errors import CflstatError, fraction, one_of, whole_number
+from cflstat.files import PathLike, replacing
 from cflstat.infer.bootstrap import bootstrap
 from cflstat.infer.comparisons import Layout
 from cflstat.infer.covariance import side_by_side, summarise
 from cflstat.limits import MAX_DRAWS, MAX_K
-from cflstat.matching import account
+from cflstat.matching import account, display
 from cflstat.matching.balance import balance_table
 from cflstat.matching.bounds import SignedRanks
 from cflstat.matching.design import Design
 from cflstat.matching.effects import Estimator
 from cflstat.matching.inputs import Inputs
 from cflstat.matching.propensity import LOGIT, Regressors
-from cflstat.report import wording
-from cflstat.report.text import facts, paragraphs, render
-from cflstat.results import Balance, Bounds, Estimates, Report
+from cflstat.report import figures, wording
+from cflstat.report.chart import Chart
+from cflstat.report.sheets import Sheet, sheet_of
+from cflstat.results import Balance, Bounds, Estimates, Report, Shown
 from cflstat.runtime import one_thread, stream
 
+Names = str | Sequence[str]
 
-class Match:
+
+class Match(Shown):
     """Matched or weighted rows. Print it for the method, the estimand and the rows lost."""
 
     def __init__(self, inputs: Inputs, design: Design, cautions: tuple[str, ...]) -> None:
@@ -43,24 +47,6 @@ class Match:
         self.cautions = (*cautions, *account.overlap_cautions(design))
         if not (plan.engine or inputs.strata) and plan.caliper is None and plan.discard == "none":
             self.cautions += self._shortfalls  # nothing that the user asked for explains them
-
-    def __repr__(self) -> str:
-        inputs, study = self._inputs, self._inputs.study
-        control, treated = inputs.sample.arms
-        lines = {
-            "Formula": inputs.formula.text,
-            "Treatment": f"{study.treatment}: {treated} against control arm {control}",
-            "Method": wording.matching_method(
-                self._design.plan, inputs.strata.name if inputs.strata else None
-            ),
-            "Score": inputs.source and f"{inputs.source}, on the {self._design.plan.scale} scale",
-            "Estimand": self.estimand,
-            "Rows": str(inputs.account),
-            "Weights": study.weights,
-            "Clusters": study.cluster,
-        }
-        notes = paragraphs(dict.fromkeys((*self._shortfalls, *self.cautions)))
-        return "\n".join(["Matching", *facts(lines), "", render(self.account()), *notes])
 
     @property
     def estimand(self) -> str:
@@ -218,14 +204,32 @@ class Match:
 
     def plot(self, kind: str = "love", *, ax: Any = None) -> Any:
         """A "love" plot of balance, or the "overlap" of scores. Returns the matplotlib figure."""
-        from cflstat.report import plots
+        from cflstat.report.plots import draw
 
+        return draw(self._chart(kind), ax)
+
+    def report(
+        self, path: PathLike, outcome: Names | None = None, *, adjust: bool | Names = False
+    ) -> None:
+        """Write one self-contained HTML page, with the effect on `outcome` if one is named."""
+        with replacing(path) as file:
+            file.write(self._page(None if outcome is None else self.effect(outcome, adjust=adjust)))
+
+    def _sheets(self, most: int | None = None) -> list[Sheet]:
+        notes = dict.fromkeys((*self._shortfalls, *self.cautions))
+        heading = display.heading(self._inputs, self._design.plan, self.estimand)
+        return [heading, sheet_of(self.account()).noting(*notes)]
+
+    def _tables(self) -> list[Sheet]:
+        return self.balance()._tables()
+
+    def _chart(self, kind: str = "love") -> Chart:
         if one_of("kind", kind, ("love", "overlap")) == "love":
-            return plots.love(self.balance().tidy(), ax)
-        design, (control, treated) = self._design, self._inputs.sample.arms
-        name = self._inputs.study.treatment
-        arms = {f"{name} = {treated}": design.treated, f"{name} = {control}": ~design.treated}
-        return plots.overlap(self._score, arms, design.sampling, design.mass, design.plan.scale, ax)
+            return figures.love(self.balance().tidy())
+        return display.overlap(self._inputs, self._design, self._score)
+
+    def _page(self, effect: Estimates | None) -> bytes:
+        return display.page(self._inputs, self._design, self._sheets(), self.balance(), effect)
 
     def matched_sample(self) -> MatchedSample:
         """The weights and clusters under which `cfl` analyses these rows."""

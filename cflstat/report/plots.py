@@ -1,101 +1,124 @@
-"""Figures, in colours that colour-blind readers can tell apart."""
+"""Drawing a chart with matplotlib."""
 
+import math
 from typing import Any
 
-import numpy as np
+import matplotlib
 import pandas as pd
-from matplotlib import pyplot as plt
+from matplotlib.collections import PolyCollection
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator
 
-BLUE, ORANGE, GREY = "#0072B2", "#D55E00", "#777777"
-_MOST_COVARIATES = 60
+from cflstat.report.chart import COLOURS, GREY, Chart
+from cflstat.report.text import one_line
 
-
-def estimates(table: pd.DataFrame, ax: Any = None) -> Any:
-    """Points with intervals, in the table's order."""
-    ax = ax or plt.subplots(figsize=(7, 1.4 + 0.35 * len(table)), layout="constrained")[1]
-    places = np.arange(len(table))
-    ax.axvline(0, color=GREY, linewidth=0.8)
-    ax.hlines(places, table["conf_low"], table["conf_high"], color=BLUE, label="95% interval")
-    ax.plot(table["estimate"], places, "o", color=BLUE, label="estimate")
-    names = table["term"] + np.where(table["withheld"] == "", "", " (withheld)")
-    ax.set_yticks(places, names, parse_math=False)
-    ax.set(xlabel="Effect", ylim=(len(table) - 0.4, -0.6))
-    return _finished(ax, columns=2)
+_MARKERS = "osD^v"
+_DASHES = ("-", "--", ":", "-.")
+_STYLE: Any = {"text.parse_math": False, "text.usetex": False, "font.size": 9}
+_LONGEST_NAME = 48
 
 
-def profile(table: pd.DataFrame, ax: Any = None) -> Any:
-    """Macrostates' means about the sample's. Each is marked by its number, not by colour alone."""
-    names, k = list(dict.fromkeys(table["variable"])), table["macrostate"].max()
-    ax = ax or plt.subplots(figsize=(7, 1.6 + 0.4 * len(names)), layout="constrained")[1]
-    ax.axvline(0, color=GREY, linewidth=0.8)
-    ax.hlines(
-        range(len(names)), table["difference"].min(), table["difference"].max(), "#EEEEEE", zorder=0
-    )
-    for at, (state, own) in enumerate(table.groupby("macrostate")):
-        colour = plt.get_cmap("viridis")(0.8 * at / max(k - 1, 1))
-        places = np.arange(len(names)) + 0.5 * ((at + 0.5) / k - 0.5)
-        ax.plot(
-            own["difference"],
-            places,
-            linestyle="",
-            marker=f"${state}$",
-            markersize=9,
-            color=colour,
-            label=f"macrostate {state}",
-        )
-    ax.set_yticks(range(len(names)), names, parse_math=False)
-    ax.set(xlabel="Mean less the sample's, in SDs", ylim=(len(names) - 0.4, -0.6))
-    return _finished(ax, columns=4)
+def draw(chart: Chart, ax: Any = None, managed: bool = True) -> Any:
+    """The figure. Only a `managed` one is known to pyplot, and shows in a notebook or window."""
+    panels = chart.levels("panel") or [""]
+    across = min(chart.across, len(panels))
+    down = math.ceil(len(panels) / across)
+    with matplotlib.rc_context(_STYLE):
+        if ax is None:
+            from_pyplot = managed and __import__("matplotlib.pyplot").pyplot.figure
+            figure = (from_pyplot or Figure)(figsize=chart.inches, layout="constrained")
+            grid = list(figure.subplots(down, across, sharex=True, sharey=True, squeeze=False).flat)
+        elif len(panels) > 1:
+            figure, cells = ax.figure, ax.get_subplotspec().subgridspec(down, across)
+            grid = list(cells.subplots(sharex=True, sharey=True, squeeze=False).flat)
+            ax.remove()
+        else:
+            figure, grid = ax.figure, [ax]
+        for panel, own in zip(panels, grid, strict=False):
+            _panel(chart, panel, own)
+        for at in range(len(panels), len(grid)):
+            grid[at].remove()
+            grid[at - across].tick_params(labelbottom=True)
+        _label(chart, grid[0], figure if ax is None else None, several=len(panels) > 1)
+    return figure
 
 
-def love(balance: pd.DataFrame, ax: Any = None) -> Any:
-    """Standardised differences before and after, the worst at the top."""
-    columns = ["std_difference_before", "std_difference_after"]
-    worst = balance[columns].abs().max(axis=1).sort_values(kind="stable").index
-    shown = balance.loc[worst[-_MOST_COVARIATES:]]
-    ax = ax or plt.subplots(figsize=(7, 1.6 + 0.24 * len(shown)), layout="constrained")[1]
-    places, (before, after) = np.arange(len(shown)), shown[columns].to_numpy().T
-    ax.axvspan(-0.1, 0.1, color="#EEEEEE", label="within 0.1")
-    ax.axvline(0, color=GREY, linewidth=0.8)
-    ax.hlines(places, before, after, color="#BBBBBB", linewidth=0.8)
-    ax.plot(before, places, "o", color=ORANGE, markerfacecolor="white", label="before")
-    ax.plot(after, places, "o", color=BLUE, label="after")
-    ax.set_yticks(places, shown["covariate"], parse_math=False)
-    subset = f" ({len(shown)} worst of {len(balance)})" * (len(shown) < len(balance))
-    ax.set(
-        xlabel=f"Standardised difference, treated less control{subset}",
-        ylim=(-0.7, len(shown) - 0.3),
-    )
-    return _finished(ax, columns=3)
-
-
-def overlap(
-    score: np.ndarray,
-    arms: dict[str, np.ndarray],
-    before: np.ndarray,
-    after: np.ndarray,
-    scale: str,
-    ax: Any = None,
-) -> Any:
-    """Each arm's scores, mirrored: outlines before matching, filled after."""
-    ax = ax or plt.subplots(figsize=(7, 4.2), layout="constrained")[1]
-    edges = np.histogram_bin_edges(score, 30)
-    for (name, rows), sign, colour in zip(arms.items(), (1, -1), (BLUE, ORANGE), strict=True):
-        for stage, weights in (("before", before), ("after", after)):
-            shares = (
-                np.histogram(score[rows], edges, weights=weights[rows])[0] / weights[rows].sum()
-            )
-            style = {"fill": True, "alpha": 0.45} if stage == "after" else {"linewidth": 1.3}
-            ax.stairs(sign * shares, edges, color=colour, label=f"{name}, {stage}", **style)
-    ax.axhline(0, color=GREY, linewidth=0.8)
-    ax.yaxis.set_major_formatter(lambda share, _: f"{abs(share):.0%}")
-    ax.set(xlabel=f"Propensity score ({scale} scale)", ylabel="Share of the arm")
-    return _finished(ax, columns=2)
-
-
-def _finished(ax: Any, columns: int) -> Any:
+def _panel(chart: Chart, panel: str, ax: Any) -> None:
+    for x in chart.x_guides:
+        ax.axvline(x, color=GREY, linewidth=0.7, linestyle=":" if x else "-", zorder=0.5)
+    for y in chart.y_guides:
+        ax.axhline(y, color=GREY, linewidth=0.7, linestyle=":" if y else "-", zorder=0.5)
+    colours, series = chart.colours, chart.levels("series")
+    for shape, table in chart.layers.items():
+        for name, own in table[table["panel"] == panel].groupby("series", sort=False):
+            plain = GREY if series or shape == "arrow" else COLOURS[0]
+            _marks(ax, shape, own, colours.get(name, plain), series.index(name) if name else 0)
+    ax.autoscale_view()
+    ax.xaxis.set_major_locator(MaxNLocator(3 if chart.across > 4 else "auto", steps=[1, 2, 5, 10]))
+    if chart.x_names:
+        ax.set_xticks(range(len(chart.x_names)), list(map(_short, chart.x_names)))
+        if sum(map(len, chart.x_names)) > 9 * chart.inches[0] / chart.across:
+            ax.tick_params("x", labelrotation=90)
+    if chart.y_names:
+        ax.set_yticks(range(len(chart.y_names)), list(map(_short, chart.y_names)))
+        ax.set_ylim(len(chart.y_names) - 0.4, -0.6)
+        ax.grid(visible="tile" not in chart.layers, axis="y")
+        ax.tick_params("y", length=0, grid_color="#EEEEEE")
+    ax.set_axisbelow(True)
+    ax.set_title(_short(panel), fontsize=9)
     ax.spines[["top", "right"]].set_visible(False)
-    legend = ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=columns, frameon=False)
-    for text in legend.get_texts():
-        text.set_parse_math(False)
-    return ax.figure
+    if not chart.axes:
+        ax.set_axis_off()
+
+
+def _marks(ax: Any, shape: str, own: pd.DataFrame, colour: str, at: int) -> None:
+    rows = list(own.itertuples())
+    if shape in ("box", "tile"):
+        corners = [[(m.x, m.y), (m.xend, m.y), (m.xend, m.yend), (m.x, m.yend)] for m in rows]
+        shade = own["size"].to_numpy().clip(0, 1) * 0.7 if shape == "tile" else 0.85
+        ax.add_collection(PolyCollection(corners, facecolors=colour, alpha=shade, linewidths=0))
+    elif shape == "segment":
+        for m in rows:
+            ends = ([m.x, m.xend], [m.y, m.yend])
+            ax.plot(*ends, color=colour, linewidth=1.2 * m.size, solid_capstyle="butt")
+    elif shape == "arrow":
+        for m in rows:
+            style = {"arrowstyle": "-|>", "color": colour, "linewidth": 1.2 * m.size}
+            ax.annotate("", (m.xend, m.yend), (m.x, m.y), arrowprops=style | {"mutation_scale": 14})
+    elif shape == "line":
+        ax.plot(own["x"], own["y"], color=colour, linestyle=_DASHES[at % len(_DASHES)])
+    elif shape == "point":
+        marker, sizes = _MARKERS[at % len(_MARKERS)], 28 * own["size"]
+        ax.scatter(own["x"], own["y"], sizes, colour, marker=marker, zorder=3, linewidths=0)
+    else:
+        frame = {"boxstyle": "round", "facecolor": "white", "edgecolor": COLOURS[0]}
+        for m in rows:
+            box = frame if shape == "node" else None
+            ax.text(m.x, m.y, m.label, ha="center", va="center", bbox=box, fontsize=9 * m.size)
+        ax.update_datalim(own[["x", "y"]].to_numpy())
+
+
+def _label(chart: Chart, first: Any, figure: Any, several: bool) -> None:
+    if figure is not None and several:
+        figure.supxlabel(chart.x_label, fontsize=9)
+        figure.supylabel(chart.y_label, fontsize=9)
+    else:
+        first.set(xlabel=chart.x_label, ylabel=chart.y_label)
+    handles = []
+    for at, (name, colour) in enumerate(chart.colours.items()):
+        shapes = {shape for shape, own in chart.layers.items() if (own["series"] == name).any()}
+        dashes = _DASHES[at % len(_DASHES)] if "line" in shapes else "-"
+        marker = _MARKERS[at % len(_MARKERS)] if "point" in shapes else ""
+        width = 6 if "box" in shapes else 0 if shapes == {"point"} else 1.5
+        handles.append(Line2D([], [], color=colour, marker=marker, linestyle=dashes, lw=width))
+    if handles:
+        names, style = list(map(_short, chart.colours)), {"ncols": 4, "frameon": False}
+        if figure is None:
+            first.legend(handles, names, loc="lower center", bbox_to_anchor=(0.5, 1.05), **style)
+        else:
+            figure.legend(handles, names, loc="outside upper center", **style)
+
+
+def _short(name: str) -> str:
+    return one_line(name if len(name) <= _LONGEST_NAME else name[: _LONGEST_NAME - 1] + "…")

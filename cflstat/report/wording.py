@@ -22,6 +22,10 @@ OVERLAP = (
     "The chance of being in each arm, over all rows. effective_rows is the arm's size after inverse"
     " weighting. No propensity is trimmed."
 )
+OBSERVATIONAL = (
+    "They are observational: under confounding, some may differ although their causal effects do"
+    " not, until an experiment settles it (see plan_experiment())."
+)
 POLICY = (
     "Gains are averaged over the whole population, in the outcome's units. The interval holds for"
     " macrostates chosen beforehand; if you chose them from these effects, it is optimistic."
@@ -92,6 +96,31 @@ def sensitivity(outcome_share: float, treatment_share: float) -> str:
         f" and {treatment_share:.1%} of the treatment's remaining variance. The last columns give"
         " the share of both that would bring the estimate, or its interval, to zero."
     )
+
+
+def experiment_plan(total: int, margin: float, power: float) -> str:
+    return (
+        f"Impose each profile on that many rows chosen at random, {total:,} in all. Macrostates with"
+        f" equal effects will then all be shown equivalent, within {margin:g}, at least {power:.0%}"
+        " of the time. `profiles` has every covariate."
+    )
+
+
+def equivalence(margin: float) -> str:
+    return (
+        f"A pair is equivalent only if every gap in cumulative probability is shown to be under"
+        f" {margin:g}. P-values are adjusted over the pairs by Holm's method."
+    )
+
+
+def unmerged(verdicts: list[str]) -> list[str]:
+    reasons = {
+        "untested": "The experiment misses a macrostate, or has under 10 rows of it. It stays"
+        " observational, and is merged with none.",
+        "undecided": "Some pairs are neither equivalent nor different, so they stay apart. More"
+        " rows may merge them.",
+    }
+    return [reason for verdict, reason in reasons.items() if verdict in verdicts]
 
 
 def matching_method(plan: Plan, exact: str | None) -> str:

@@ -11,8 +11,8 @@ import pandas as pd
 from cflstat.data.column import label
 from cflstat.data.formula import named_columns
 from cflstat.data.frame import refuse_id
-from cflstat.data.table import Table
 from cflstat.errors import CflstatError, fraction, listing, one_of, whole_number
+from cflstat.fit.base import Fitted
 from cflstat.infer import policy
 from cflstat.infer.comparisons import Layout, detectable, equality_test
 from cflstat.infer.covariance import Joint, average, exponentiated, summarise
@@ -20,7 +20,6 @@ from cflstat.infer.effects import Trial, average_effect, log_ratios, macrostate_
 from cflstat.infer.projection import project
 from cflstat.infer.quantiles import quantile_effects
 from cflstat.infer.scores import ESTIMANDS
-from cflstat.records import Contents, Findings, Rows, Settings
 from cflstat.report import wording
 from cflstat.results import Estimates, HypothesisTest, InteractionTest, Report
 from cflstat.runtime import one_thread
@@ -28,12 +27,7 @@ from cflstat.runtime import one_thread
 Names = str | Sequence[str]
 
 
-class TreatmentQuestions:
-    """Methods that read further columns take `data=` on a fit loaded from a file."""
-
-    def __init__(self, contents: Contents, table: Table | None) -> None:
-        self._contents, self._table = contents, table
-
+class TreatmentQuestions(Fitted):
     @property
     def membership(self) -> pd.DataFrame:
         """Rows by macrostates: each row's weight in each effect. Every column sums to 1."""
@@ -235,21 +229,6 @@ class TreatmentQuestions:
             "Sensitivity to an unmeasured confounder", table, (wording.sensitivity(*shares),)
         )
 
-    @property
-    def _findings(self) -> Findings:
-        if self._contents.findings is None:
-            raise CflstatError("This fit has no treatment. Refit with treatment= to get effects.")
-        return self._contents.findings
-
-    @property
-    def _rows(self) -> Rows:
-        if self._contents.rows is None:
-            raise CflstatError(
-                "This needs the rows, and the fit was saved without them. Use predict(data) for"
-                " labels, or refit and save with include_data=True."
-            )
-        return self._contents.rows
-
     @cached_property
     def _trial(self) -> Trial:
         k, rows = self._findings.layout.groups, self._rows
@@ -265,28 +244,9 @@ class TreatmentQuestions:
         with one_thread():
             return distribution_test(trial, self._contents.settings)
 
-    @property
-    def _relearning(self) -> Settings:
-        """The settings, if macrostates can be learned again from them."""
-        settings = self._contents.settings
-        if settings.custom and self._table is None:
-            raise CflstatError(
-                f"A file cannot hold this fit's {' and '.join(settings.custom)}, which learning"
-                " again needs. Refit from the data."
-            )
-        return settings
-
     def _headline_estimands(self) -> list[str]:
         averages = self._findings.averages
         return ["ATE"] if averages["ATE"].usable.all() else list(averages)
-
-    def _table_or(self, data: Any) -> Table:
-        table, rows = self._table if data is None else Table(data), self._contents.rows
-        if table is None:
-            raise CflstatError("A loaded fit has no table. Pass the one it was fitted to as data=.")
-        if rows is not None and not table.index.equals(rows.index):
-            raise CflstatError("data= must have the rows of the fitted table, in the same order.")
-        return table
 
     def _trial_for(
         self, outcome: Names | None, data: Any, notes: list[str]
@@ -304,10 +264,7 @@ class TreatmentQuestions:
         return trial, Layout(names, trial.sample.arms, trial.k)
 
     def _pairs(self) -> tuple[np.ndarray, pd.DataFrame]:
-        if self._findings.layout.groups < 2:
-            raise CflstatError(
-                "One macrostate leaves nothing to compare. Refit with k of 2 or more."
-            )
+        self._require_several()
         return self._findings.layout.pairs()
 
     def _arm(self, arm: object) -> int:

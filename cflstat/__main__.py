@@ -1,0 +1,3 @@
+from cflstat.cli import main
+
+raise SystemExit(main())

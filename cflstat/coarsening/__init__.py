@@ -1,0 +1,1 @@
+"""The theory of coarsening as tools: exact, outcome, causal and approximate partitions."""

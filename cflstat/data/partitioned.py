@@ -1,0 +1,33 @@
+"""Tables that come in partitions, and may be larger than memory."""
+
+import os
+from typing import Any
+
+from cflstat.errors import CflstatError
+from cflstat.files import as_path
+
+
+def as_partitioned(data: Any) -> Any:
+    """A Dask table, if `data` is one or is the path of Parquet data; otherwise None."""
+    if type(data).__module__.startswith("dask") and hasattr(data, "columns"):
+        return data
+    if not isinstance(data, str | os.PathLike):
+        return None
+    path = as_path(data)
+    if not path.is_dir() and path.suffix != ".parquet":
+        raise CflstatError(
+            f"{str(data)!r} is not a table or a Parquet folder. Read a file with read() first."
+        )
+    try:
+        import dask.dataframe
+    except ImportError as error:
+        raise CflstatError(
+            "A Parquet folder needs Dask. Install cflstat's extra 'dask'."
+        ) from error
+    try:
+        table = dask.dataframe.read_parquet(path)
+    except (OSError, ValueError) as error:
+        raise CflstatError(f"{str(data)!r} cannot be read as Parquet data: {error}") from error
+    if not len(table.columns):
+        raise CflstatError(f"{str(data)!r} holds no file that ends in .parquet. Check the path.")
+    return table

@@ -1,0 +1,128 @@
+"""What every part of a fit reaches for, each with its error where the fit lacks it."""
+
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from cflstat.data.table import Table
+from cflstat.errors import CflstatError
+from cflstat.learn.partition import size_parameter
+from cflstat.records import Contents, Findings, Model, Rows, Settings
+from cflstat.runtime import one_thread
+
+if TYPE_CHECKING:
+    from cflstat.stages import Stages
+
+
+class Fitted:
+    """Methods that read further columns take `data=` on a fit loaded from a file."""
+
+    def __init__(self, contents: Contents, table: Table | None) -> None:
+        self._contents, self._table = contents, table
+
+    @property
+    def k(self) -> int:
+        return self._contents.description.k
+
+    @property
+    def nobs(self) -> int:
+        """The number of rows used."""
+        return self._contents.description.account.used
+
+    def predict(self, data: Any) -> pd.Series:
+        """The macrostate of each row of a table that has the covariates.
+
+        A Dask table or a Parquet folder gives a lazy Dask series.
+        """
+        from cflstat.data.partitioned import as_partitioned
+
+        if (partitioned := as_partitioned(data)) is not None:
+            from cflstat.streaming.labels import label_lazily
+
+            return label_lazily(self._contents.settings.formula, self._model, partitioned)
+        table = Table(data)
+        return pd.Series(self._label(table) + 1, table.index, dtype="Int64", name="macrostate")
+
+    @property
+    def _findings(self) -> Findings:
+        if self._contents.findings is None:
+            raise CflstatError("This fit has no treatment. Refit with treatment= to get effects.")
+        return self._contents.findings
+
+    @property
+    def _rows(self) -> Rows:
+        if self._contents.rows is not None:
+            return self._contents.rows
+        if self._contents.description.partitions:
+            raise CflstatError(
+                "This needs the rows, and a fit to a Dask table keeps only sums. Use predict(data)"
+                " for labels, or refit on a sample that fits in memory."
+            )
+        raise CflstatError(
+            "This needs the rows, and the fit was saved without them. Use predict(data) for"
+            " labels, or refit and save with include_data=True."
+        )
+
+    @property
+    def _model(self) -> Model:
+        if self._contents.model is None:
+            raise CflstatError("This fit was saved with include_model=False. Refit to predict.")
+        return self._contents.model
+
+    @property
+    def _relearning(self) -> Settings:
+        """The settings, if macrostates can be learned again from them."""
+        settings = self._contents.settings
+        if settings.custom and self._table is None:
+            raise CflstatError(
+                f"A file cannot hold this fit's {' and '.join(settings.custom)}, which learning"
+                " again needs. Refit from the data."
+            )
+        return replace(settings, options=replace(settings.options, epsilon=None))
+
+    @property
+    def _relearning_k(self) -> Settings:
+        """Settings that give as many macrostates again."""
+        settings = self._relearning
+        sized = size_parameter(settings.options.partitioner) is not None
+        partitioner = settings.options.partitioner if sized else "kmeans"
+        return replace(
+            settings, options=replace(settings.options, k=self.k, partitioner=partitioner)
+        )
+
+    @cached_property
+    def _stages(self) -> "Stages":
+        from cflstat.stages import Stages  # loads torch
+
+        return Stages(self._rows.sample, self._relearning_k)
+
+    @property
+    def _codes(self) -> np.ndarray:
+        """The final labels of the rows used, from 0."""
+        return self._rows.labels.astype(np.intp)
+
+    def _table_or(self, data: Any) -> Table:
+        table, rows = self._table if data is None else Table(data), self._contents.rows
+        if table is None:
+            raise CflstatError("A loaded fit has no table. Pass the one it was fitted to as data=.")
+        if rows is not None and not table.index.equals(rows.index):
+            raise CflstatError("data= must have the rows of the fitted table, in the same order.")
+        return table
+
+    def _label(self, table: Table) -> np.ndarray:
+        with one_thread():
+            return self._model.label(self._contents.settings.formula.covariate_columns(table))
+
+    def _per_row(self, labels: np.ndarray, name: str = "macrostate") -> pd.Series:
+        values = np.zeros(len(self._rows.index), np.int64)
+        values[self._rows.sample.rows] = labels + 1
+        return pd.Series(pd.arrays.IntegerArray(values, values == 0), self._rows.index, name=name)
+
+    def _require_several(self) -> None:
+        if self.k < 2:
+            raise CflstatError(
+                "One macrostate leaves nothing to compare. Refit with k of 2 or more."
+            )

@@ -1,0 +1,138 @@
+"""A fit as text, figures and a report."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from cflstat.data.formula import named_columns
+from cflstat.describe import distribution_by_group, standard_profile
+from cflstat.errors import CflstatError, listing, one_of, whole_number
+from cflstat.files import PathLike, replacing
+from cflstat.fit.resampling import Resampling
+from cflstat.report import figures, methods, summary
+from cflstat.report.chart import Chart
+from cflstat.report.sheets import Sheet, sheet_of
+from cflstat.results import Shown
+from cflstat.runtime import one_thread
+
+# A report gives no means of a smaller macrostate, which could be traced to a person.
+FEWEST_REPORTED_ROWS = 5
+
+
+class Display(Resampling, Shown):
+    def summary(self) -> str:
+        """The text that printing shows."""
+        return repr(self)
+
+    def plot(self, kind: str | None = None, covariate: str | None = None, *, ax: Any = None) -> Any:
+        """A matplotlib figure: by default the "effects", or without a treatment the "profile".
+
+        "outcome" and "covariate" (name it) are distributions by macrostate and arm. "balance",
+        "calibration", "importance", "stability" and "splits" (as k grows) are diagnostics.
+        """
+        from cflstat.report.plots import draw
+
+        return draw(self._chart(kind, covariate), ax)
+
+    def report(self, path: PathLike, *, refits: int = 0) -> None:
+        """Write one self-contained HTML page. `refits` adds stability, from so many refits."""
+        with replacing(path) as file:
+            file.write(self._page(refits))
+
+    def _sheets(self, most: int | None = None) -> list[Sheet]:
+        contents = self._contents
+        sheets = [summary.heading(contents), *summary.members(contents)]
+        if contents.findings is not None:
+            sheets += [*self._effect_sheets(), *self._test_sheets()]
+        return [*sheets, *summary.notes(contents.description)]
+
+    def _tables(self) -> list[Sheet]:
+        if self._contents.findings is None:
+            return [summary.profile(self._contents.description, most=10**6)]
+        return self._effect_sheets()
+
+    def _effect_sheets(self) -> list[Sheet]:
+        overall = [self.ate(estimand) for estimand in self._headline_estimands()]
+        return summary.effects(self._contents, self.effects(), overall)
+
+    def _test_sheets(self) -> list[Sheet]:
+        return summary.answers((self.heterogeneity(), self.interaction_test()))
+
+    def _chart(self, kind: str | None = None, covariate: str | None = None) -> Chart:
+        charts: dict[str, Callable[[], Chart]] = {
+            "effects": lambda: self.bootstrap(9_999)._chart(),
+            "profile": lambda: figures.profile(standard_profile(self._contents.description)),
+            "outcome": lambda: self._distribution(None),
+            "covariate": lambda: self._distribution(covariate or ""),
+            "balance": lambda: figures.balance(self._findings.balance),
+            "calibration": self._calibration,
+            "importance": lambda: self.importance()._chart(),
+            "stability": lambda: self.stability()._chart(),
+            "splits": lambda: self.sweep()._chart(),
+        }
+        default = "profile" if self._contents.findings is None else "effects"
+        return charts[one_of("kind", kind or ("covariate" if covariate else default), charts)]()
+
+    def _distribution(self, name: str | None) -> Chart:
+        sample = self._rows.sample
+        columns = {column.name: column for column in (*sample.outcomes, *sample.covariates)}
+        if name == "" or (name and name not in columns and self._table is None):
+            raise CflstatError(f"Name the covariate to plot, one of {listing(columns)}.")
+        if name is None or name in columns:
+            column = columns[name or sample.outcomes[0].name]
+        else:
+            column = named_columns(name, self._table_or(None))[0].take(sample.rows)
+        shares, places = distribution_by_group(column, sample, self._codes, FEWEST_REPORTED_ROWS)
+        return figures.distributions(shares, places, column.name)
+
+    def _calibration(self) -> Chart:
+        from cflstat.coarsening.approximate import calibration
+
+        with one_thread():
+            return figures.calibration(calibration(self._stages))
+
+    def _page(self, refits: int) -> bytes:
+        from cflstat.report.document import page, versions
+
+        refits, contents = whole_number("refits", refits, 0, 10_000), self._contents
+        profile = contents.description.profile.copy()
+        small = profile.iloc[:, 0].to_numpy() < FEWEST_REPORTED_ROWS
+        profile.iloc[small, 2:] = np.nan
+        description = replace(contents.description, profile=profile)
+        contents, has_rows = replace(contents, description=description), contents.rows is not None
+        who: list[Sheet | Chart] = [*summary.members(contents, most=40)]
+        who += [figures.profile(standard_profile(description))] * (self.k > 1)
+        who += [self._distribution(None)] if has_rows else []
+        effects: Sequence[Sheet | Chart] = []
+        tests: Sequence[Sheet] = []
+        checks: list[Sheet | Chart] = []
+        if contents.findings is not None:
+            effects, tests = self._effect_sheets(), self._test_sheets()
+            if contents.findings.effects.usable.any():
+                effects = [*effects, self._chart("effects")]
+            if self.k > 1:
+                tests = [*tests, sheet_of(self.contrasts()), sheet_of(self.detectable())]
+            table = contents.findings.diagnostics.copy()
+            table.loc[table["control_rows"] < FEWEST_REPORTED_ROWS, "control_mean"] = np.nan
+            checks = [sheet_of(replace(self.diagnostics(), _table=table))]
+            checks += [] if contents.findings.overlap is None else [sheet_of(self.overlap())]
+            checks += [] if small.any() else [self._chart("balance")]
+        if has_rows and (self._table is not None or not contents.settings.custom):
+            checks.append(self._calibration())
+        if refits:
+            stability = self.stability(refits)
+            checks += [sheet_of(stability), stability._chart()]
+        sections = {
+            "The study": [summary.heading(contents), *summary.notes(description)],
+            "Who is in each macrostate": who,
+            "Effects": effects,
+            "Tests": tests,
+            "Diagnostics": checks,
+            "Account of rows": [summary.account(description.account)],
+            "Assumptions": [Sheet("", notes=methods.assumptions(contents.settings.study))],
+            "Methods": [Sheet("", notes=[methods.paragraph(contents)])],
+            "Seed and versions": [versions(contents.settings.seed, contents.version)],
+        }
+        return page(f"Macrostates of {', '.join(description.outcomes[:3])}", sections)

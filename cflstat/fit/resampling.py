@@ -1,0 +1,89 @@
+"""A fit under resampling, other seeds and other numbers of macrostates."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from cflstat.errors import CflstatError, one_of, whole_number
+from cflstat.fit.structure import StructureQuestions
+from cflstat.fit.treatment import TreatmentQuestions
+from cflstat.infer.bootstrap import METHODS, bootstrap
+from cflstat.infer.composition import mean_orders, share_orders
+from cflstat.infer.diagnostics import numeric_parts
+from cflstat.limits import MAX_DRAWS, MAX_K
+from cflstat.results import Bootstrap, Stability, Sweep
+from cflstat.runtime import one_thread, stream
+
+
+class Resampling(TreatmentQuestions, StructureQuestions):
+    def bootstrap(
+        self,
+        draws: int = 999,
+        *,
+        of: str | None = None,
+        method: str = "multiplier",
+        level: float = 0.95,
+    ) -> Bootstrap:
+        """Pointwise and simultaneous intervals, by resampling scores.
+
+        `of` is "effects" (the default with a treatment), "contrasts", "shares" or "profile".
+        `method` is "multiplier", "rows" or "clusters".
+        """
+        contents, states = self._contents, range(1, self.k + 1)
+        draws = whole_number("draws", draws, 20, MAX_DRAWS)
+        clustered = contents.description.clusters is not None
+        if one_of("method", method, METHODS) == ("rows" if clustered else "clusters"):
+            raise CflstatError(
+                f"method={method!r} does not match a fit {'with' if clustered else 'without'}"
+                f" cluster=. Use {'clusters' if clustered else 'rows'!r} or 'multiplier'."
+            )
+        of = of or ("shares" if contents.findings is None else "effects")
+        joint = None
+        if one_of("of", of, ("effects", "contrasts", "shares", "profile")) == "effects":
+            labels, joint = self._findings.layout.macrostates(), self._findings.effects
+            orders = lambda: self._trial.orders()  # noqa: E731
+        elif of == "contrasts":
+            matrix, labels = self._pairs()
+            joint = self._findings.effects.combine(matrix)
+            orders = lambda: (one.combine(matrix) for one in self._trial.orders())  # noqa: E731
+        elif of == "shares":
+            labels = pd.DataFrame(
+                {"term": [f"macrostate {s}" for s in states], "macrostate": states}
+            )
+            orders = lambda: share_orders(self._rows.sample, self._held_out, self.k)  # noqa: E731
+        else:
+            sample = self._rows.sample
+            columns = [*sample.measures(), *numeric_parts(sample.covariates)]
+            cells = [(f"{c.name} in macrostate {s}", s, c.name) for c in columns for s in states]
+            labels = pd.DataFrame(cells, columns=["term", "macrostate", "variable"])
+            orders = lambda: mean_orders(sample, columns, self._held_out, self.k)  # noqa: E731
+        title = f"{of.capitalize()} of held-out macrostates, with bootstrap intervals"
+        rng = stream(contents.settings.seed, "bootstrap")
+        with one_thread():
+            return bootstrap(orders, joint, labels, title, method, draws, level, rng)
+
+    def stability(self, refits: int = 10, *, progress: bool | None = None) -> Stability:
+        """How far each macrostate moves under resampled rows, other seeds and another k."""
+        refits, sample = whole_number("refits", refits, 1, 10_000), self._rows.sample
+        from cflstat.stability import measure_stability
+
+        return measure_stability(sample, self._relearning, self._codes, refits, progress)
+
+    def sweep(self, k: Sequence[int] | None = None, *, progress: bool | None = None) -> Sweep:
+        """The macrostates for each of several `k`: by default from 1 to two more than the fit's."""
+        wanted = range(1, min(max(self.k + 2, 5), MAX_K) + 1) if k is None else np.ravel(k).tolist()
+        sizes = sorted({whole_number("Each k", one, 1, MAX_K) for one in wanted or [None]})
+        sample = self._rows.sample
+        from cflstat.stability import sweep_k
+
+        return sweep_k(sample, self._relearning_k, self._codes, sizes, progress, self._per_row)
+
+    @cached_property
+    def _held_out(self) -> np.ndarray:
+        """Without a treatment nothing needs these, so they are learned on first use."""
+        if self._rows.held_out is not None:
+            return self._rows.held_out
+        with one_thread():
+            return self._stages.held_out(self._model.centres)

@@ -1,0 +1,156 @@
+"""Results as sheets of finished text, which every output format lays out in its own way."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from cflstat.results import (
+    MOST_ROWS_SHOWN,
+    Balance,
+    Bootstrap,
+    Estimates,
+    HypothesisTest,
+    InteractionTest,
+    OutcomeMacrostates,
+    Report,
+    Rules,
+)
+
+_SAID_BY_TERM = ("macrostate", "versus", "contrast", "outcome", "withheld")
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """The first `left` columns are text. Without a `header`, each row is a label and its prose."""
+
+    title: str
+    header: Sequence[str] = ()
+    rows: Sequence[Sequence[str]] = ()
+    notes: Sequence[str] = ()
+    left: int = 1
+
+    def noting(self, *notes: str) -> "Sheet":
+        return replace(self, notes=(*self.notes, *notes))
+
+
+def sheets_of(result: object, most: int | None = None) -> list[Sheet]:
+    if isinstance(result, InteractionTest):
+        tables = [sheet_of(part, most) for part in (result.coefficients, result.effects)]
+        return [*tables, Sheet("Joint test", notes=test_lines(result))]
+    if isinstance(result, HypothesisTest):
+        null, *lines = test_lines(result)
+        return [Sheet(null, notes=lines)]
+    assert isinstance(result, Report)
+    parts = [part for part in vars(result).values() if isinstance(part, Report)]
+    return [sheet_of(one, most) for one in (result, *parts)]
+
+
+def sheet_of(result: Report, most: int | None = MOST_ROWS_SHOWN) -> Sheet:
+    table = result.tidy()
+    shown = table.iloc[:most]
+    if isinstance(result, Balance):
+        sheet = _balance(shown)
+    elif isinstance(result, Rules):
+        sheet = _rules(shown)
+    else:
+        sheet = _estimates(result, shown) if isinstance(result, Estimates) else plain(shown)
+    more = [f"tidy() has {len(table) - len(shown):,} more rows."] * (len(table) > len(shown))
+    return replace(sheet, title=result.title).noting(*more, *_reasons(table), *result.notes)
+
+
+def facts(title: str, lines: Mapping[str, str | None]) -> Sheet:
+    """Labelled lines, leaving out those with nothing to say."""
+    rows = [(name, t if len(t) < 400 else t[:396] + " ...") for name, t in lines.items() if t]
+    return Sheet(title, rows=rows)
+
+
+def test_lines(test: HypothesisTest) -> list[str]:
+    outcome = f"Not tested: {test.withheld}." if test.withheld else test_figures(test)
+    return [f"Null: {test.null}.", outcome, *test.notes]
+
+
+def test_figures(test: HypothesisTest) -> str:
+    df = f"({', '.join(f'{round(one, 1):g}' for one in test.df)})" if test.df else ""
+    p = p_value(test.p_value)
+    return f"{test.method}{df} = {test.statistic:.2f}, p {p if '<' in p else '= ' + p}"
+
+
+def numbers(values: Iterable[float], scale: float | None = None) -> list[str]:
+    """Numbers with the same decimals: three digits of `scale`, by default of the largest."""
+    values = list(values)
+    if scale is None or not scale > 0:
+        scale = max((abs(value) for value in values if math.isfinite(value)), default=0) or 1
+    decimals = max(0, 2 - math.floor(math.log10(scale)))
+    style = ".3g" if decimals > 8 or scale > 1e15 else f",.{decimals}f"
+    return ["-" if math.isnan(value) else format(value + 0.0, style) for value in values]
+
+
+def p_value(value: float) -> str:
+    return "-" if math.isnan(value) else "< 0.001" if value < 0.001 else f"{value:.3f}"
+
+
+def plain(table: pd.DataFrame) -> Sheet:
+    table = table.drop(columns=list(_SAID_BY_TERM), errors="ignore") if "term" in table else table
+    columns = [_cells(str(name), column) for name, column in table.items()]
+    left = int(np.argmax([*map(pd.api.types.is_numeric_dtype, table.dtypes), True]))
+    return Sheet("", list(map(str, table.columns)), list(zip(*columns, strict=True)), (), left or 1)
+
+
+def _cells(name: str, column: pd.Series) -> list[str]:
+    if not pd.api.types.is_float_dtype(column.dtype):
+        return [f"{value:,}" if type(value) is int else str(value) for value in column]
+    is_p = name in ("p_value", "p_adjusted", "p_equivalence", "p_difference")
+    return list(map(p_value, column)) if is_p else numbers(column)
+
+
+def _estimates(result: Estimates, table: pd.DataFrame) -> Sheet:
+    spans = {f"{100 * result.level:g}% interval": ["conf_low", "conf_high"]}
+    if isinstance(result, Bootstrap):
+        spans["simultaneous"] = ["simultaneous_low", "simultaneous_high"]
+    rows = []
+    for row in table.to_dict("records"):
+        error = row["std_error"]
+        ends = [", ".join(numbers([row[n] for n in names], error)) for names in spans.values()]
+        intervals = ["withheld" if row["withheld"] else f"[{pair}]" for pair in ends]
+        point = numbers([row["estimate"], error], error)
+        rows.append([row["term"], *point, *intervals, p_value(row["p_value"])])
+    header = ["", "estimate", "std. error", *spans, "p"]
+    if isinstance(result, OutcomeMacrostates):  # nobody asks whether a share is zero
+        return Sheet("", header[:-1], [row[:-1] for row in rows])
+    return Sheet("", header, rows)
+
+
+def _balance(table: pd.DataFrame) -> Sheet:
+    names = list(table.columns[: table.columns.get_loc("covariate") + 1])
+    measures = {"std_difference": "std. diff.", "variance_ratio": "var. ratio", "ecdf_max": "eCDF"}
+    figures = {
+        f"{name}_{stage}": f"{short} before" if stage == "before" else stage
+        for name, short in measures.items()
+        for stage in ("before", "after")
+    }
+    rows = [
+        [*(str(row[name]) for name in names), *numbers([row[name] for name in figures], 0.1)]
+        for row in table.to_dict("records")
+    ]
+    return Sheet("", [*names, *figures.values()], rows, left=len(names))
+
+
+def _rules(table: pd.DataFrame) -> Sheet:
+    rows = [
+        ("or" if again else str(r.macrostate), f"{r.rule}  ({r.n:,} rows, {r.accuracy:.0%} right)")
+        for r, again in zip(table.itertuples(), table["macrostate"].duplicated(), strict=True)
+    ]
+    return Sheet("", rows=rows)
+
+
+def _reasons(table: pd.DataFrame) -> list[str]:
+    if "withheld" not in table or "term" not in table:
+        return []
+    hidden = table[table["withheld"] != ""].groupby("withheld", sort=False)["term"]
+    return [
+        f"Withheld for {'; '.join(terms.head(4))}{' and more' * (len(terms) > 4)}: {reason}."
+        for reason, terms in hidden
+    ]
