@@ -40,7 +40,8 @@ lint: $(VENV)/.installed
 lint-r: r
 	mkdir -p build/rlib && $(WITH_R) R CMD INSTALL --no-docs -l build/rlib .
 	$(WITH_R) LINTR_ERROR_ON_LINT=true Rscript -e 'library(cflstat); library(testthat)' \
-		-e 'print(lintr::lint_dir(pattern = "[.]R(md)?$$"))'
+		-e 'found <- lapply(c("R", "benchmarks", "cflstat", "tests", "vignettes"), lintr::lint_dir)' \
+		-e 'invisible(lapply(found, print))'
 
 man: r
 	$(WITH_R) Rscript -e 'roxygen2::roxygenise(load_code = "source")'

@@ -8,7 +8,8 @@
 #'
 #' @param formula As in [lm()]. `cbind()` names several outcomes. Leave the treatment out.
 #' @param data A data frame, or the result of [cfl_match()] or `MatchIt::matchit()`. It may come
-#'   first, as in a pipe.
+#'   first, as in a pipe. The path of a Parquet folder, which may be larger than memory, needs
+#'   `install_cflstat(dask = TRUE)`; Python then evaluates the formula.
 #' @param treatment The column of arms.
 #' @param reference The control arm. By default a level named control, else the first.
 #' @param propensity `"estimate"` assumes only that the covariates hold all confounders. `"design"`
@@ -19,6 +20,9 @@
 #' @param instrument A two-valued column that shifts the treatment. Effects are then on compliers.
 #' @param absorb Columns of fixed effects: the unit, then the time.
 #' @param k The number of macrostates. By default 3 with a treatment, else chosen from the data.
+#' @param epsilon In place of `k`: find the fewest macrostates whose members' chances of each
+#'   outcome bin stray from their macrostate's by at most this.
+#' @param deviation Whether `epsilon` bounds the `"average"` member or the `"worst"`.
 #' @param target Group by the distribution of the `"outcome"`, or by the predicted `"effect"`.
 #' @param bins The number of outcome bins, or their edges.
 #' @param binning Equal `"frequency"`, equal `"width"`, or by `"entropy"`.
@@ -37,14 +41,15 @@
 #' @export
 cfl <- function(formula, data, treatment = NULL, reference = NULL, propensity = "estimate",
                 strata = NULL, cluster = NULL, weights = NULL, instrument = NULL, absorb = NULL,
-                k = NULL, target = "outcome", bins = NULL, binning = "frequency", learner = NULL,
-                partitioner = "kmeans", seed = 0, n_jobs = 1, device = "cpu", progress = NULL) {
+                k = NULL, epsilon = NULL, deviation = "average", target = "outcome", bins = NULL,
+                binning = "frequency", learner = NULL, partitioner = "kmeans", seed = 0,
+                n_jobs = 1, device = "cpu", progress = NULL) {
   given <- if (is_piped(formula)) list(data, formula) else list(formula, data)
   env <- parent.frame()
   source <- if (inherits(given[[2]], "matchit")) as_cfl_match(given[[2]]) else given[[2]]
   matched <- if (inherits(source, "cfl_match")) source
   original <- if (is.null(matched)) source else matched$data
-  table <- plain_table(original)
+  table <- if (is.character(original)) folder_schema(original) else plain_table(original)
   design <- column_arguments(
     as.list(substitute(list(
       treatment = treatment, propensity = propensity, strata = strata, cluster = cluster,
@@ -52,18 +57,30 @@ cfl <- function(formula, data, treatment = NULL, reference = NULL, propensity = 
     )))[-1],
     table, env, c("estimate", "design")
   )
+  options <- c(design$options, mget(c(
+    "reference", "k", "epsilon", "deviation", "target", "bins", "binning", "learner", "partitioner",
+    "seed", "n_jobs", "device", "progress"
+  )))
+  if (is.character(original)) {
+    text <- formula_text(given[[1]])
+    return(call_python("cfl", c(formula = text, data = full_path(original), options)))
+  }
   model <- model_columns(given[[1]], table, c(names(design$columns), matched$design_columns), env)
   assigned <- c(design$options[c("treatment", "instrument")], matched$design_columns[1])
   refuse_inside(model$terms, assigned, "Macrostates would reveal it: remove it from the formula.")
-  options <- mget(c(
-    "reference", "k", "target", "bins", "binning", "learner", "partitioner", "seed", "n_jobs",
-    "device", "progress"
-  ))
-  options <- c(formula = model$text, design$options, options)
+  options <- c(formula = model$text, options)
   fit <- call_python("cfl", options, matched, c(model$columns, design$columns), model$formula)
   fit[c("terms", "column_names", "data")] <- list(model$terms, names(table), original)
   fit
 }
+
+# A table with the folder's column names and no rows.
+folder_schema <- function(path) {
+  names <- call_python("column_names", list(path = full_path(path)))
+  list2DF(stats::setNames(rep(list(numeric()), length(names)), names))
+}
+
+formula_text <- function(formula) if (is.character(formula)) formula else deparse1(formula)
 
 #' Example data
 #'
@@ -73,7 +90,7 @@ cfl <- function(formula, data, treatment = NULL, reference = NULL, propensity = 
 #' @examplesIf cfl_ready()
 #' head(cfl_dataset("nsw"))
 #' @export
-cfl_dataset <- function(name) call_python("dataset", list(name = name))
+cfl_dataset <- function(name) call_python("datasets.load", list(name = name))
 
 #' Save a fit without its data, for R or Python
 #'
@@ -90,14 +107,14 @@ cfl_dataset <- function(name) call_python("dataset", list(name = name))
 #' cfl_load(path)$k
 #' @export
 cfl_save <- function(fit, path, include_data = FALSE, include_model = TRUE) {
-  path <- normalizePath(path, mustWork = FALSE)
+  path <- full_path(path)
   invisible(ask(fit, "save", mget(c("path", "include_data", "include_model"))))
 }
 
 #' @rdname cfl_save
 #' @export
 cfl_load <- function(path) {
-  call_python("load_fit", list(path = normalizePath(path, mustWork = FALSE)))
+  call_python("load_fit", list(path = full_path(path)))
 }
 
 ask <- function(fit, name, options = list(), columns = NULL) {

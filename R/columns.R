@@ -108,7 +108,7 @@ model_columns <- function(formula, data, reserved, env) {
       " ~ ", if (length(right)) paste(right, collapse = " + ") else "1"
     ),
     formula = formula,
-    terms = stats::delete.response(terms)
+    terms = terms
   )
 }
 
@@ -131,18 +131,26 @@ variable_parts <- function(frame) {
   }, frame, names(frame))
 }
 
-# The covariates of new rows, as the fit's own were sent.
-predictor_columns <- function(fit, data) {
+# The covariates of new rows, and perhaps their outcomes, as the fit's own were sent.
+predictor_columns <- function(fit, data, outcomes = FALSE) {
   if (is.null(fit$terms)) {
-    return(named_columns(fit$sources, data, "A covariate"))
+    return(named_columns(c(fit$sources, if (outcomes) fit$outcome_sources), data, "A covariate"))
   }
-  named_columns(intersect(all.vars(fit$terms), fit$column_names), data, "A covariate")
-  do.call(c, unname(variable_parts(model_frame(fit$terms, data))))
+  terms <- if (outcomes) fit$terms else stats::delete.response(fit$terms)
+  named_columns(intersect(all.vars(terms), fit$column_names), data, "A covariate")
+  do.call(c, unname(variable_parts(model_frame(terms, data))))
+}
+
+covariate_names <- function(fit) {
+  if (is.null(fit$terms)) {
+    return(fit$sources)
+  }
+  intersect(all.vars(stats::delete.response(fit$terms)), fit$column_names)
 }
 
 # Python sees I(age * treat) as an opaque column, so only R can tell that it holds the treatment.
 refuse_inside <- function(terms, names, repair) {
-  calls <- Filter(is.call, as.list(attr(terms, "variables"))[-1])
+  calls <- Filter(is.call, as.list(attr(stats::delete.response(terms), "variables"))[-1])
   inside <- intersect(unlist(names), unlist(lapply(calls, all.vars)))
   if (length(inside)) abort("'", inside[1], "' is part of a covariate's expression. ", repair)
 }

@@ -4,12 +4,14 @@
 #' `cfl_heldout_labels()` are the labels that are safe in your own regressions; `fit$labels` are
 #' for description only. `cfl_membership()` gives each row's weight in each effect.
 #' `cfl_stability()` learns everything again to show how far macrostates move.
+#' `cfl_sweep()` learns them for several `k`.
 #' `cfl_switch_table()` counts rows by their macrostate if untreated and if treated.
 #'
 #' @param fit A result of [cfl()].
 #' @param depth The tree's depth.
 #' @param arm A treated arm, where there are several.
 #' @param refits The number of refits for each kind of change.
+#' @param k The numbers of macrostates: by default from 1 to two more than the fit's.
 #' @param progress Show a bar.
 #' @param column The name of a treatment that is in the formula.
 #' @param data The data that was fitted.
@@ -43,6 +45,10 @@ cfl_membership <- function(fit, arm = NULL) {
 cfl_stability <- function(fit, refits = 10, progress = NULL) {
   ask(fit, "stability", mget(c("refits", "progress")))
 }
+
+#' @rdname cfl_profile
+#' @export
+cfl_sweep <- function(fit, k = NULL, progress = NULL) ask(fit, "sweep", mget(c("k", "progress")))
 
 #' @rdname cfl_profile
 #' @export

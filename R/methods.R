@@ -33,7 +33,8 @@ summary.cfl_match <- function(object, ...) cfl_balance(object)
 #' @param x,object A fit, a match or a set of estimates.
 #' @param conf.level,level The intervals' confidence level.
 #' @param data The data that was fitted.
-#' @param newdata New rows. `predict()` gives the fit's own labels without them.
+#' @param newdata New rows, or for `predict()` the path of a Parquet folder. Without them it gives
+#'   the fit's own labels.
 #' @param parm The terms wanted, by name or position.
 #' @param ... Ignored.
 #' @return A data frame, a vector or a matrix, as is usual for each generic.
@@ -109,6 +110,9 @@ predict.cfl_fit <- function(object, newdata = NULL, ...) {
   if (...length()) abort("predict() takes new rows as `newdata`, and no other option.")
   if (is.null(newdata)) {
     return(stored_or(object, "labels", TRUE))
+  }
+  if (is.character(newdata)) {
+    return(ask(object, "predict", list(data = full_path(newdata))))
   }
   ask(object, "predict", columns = predictor_columns(object, plain_table(newdata)))
 }

@@ -38,7 +38,9 @@ start_python <- function() {
   path <- reticulate::import("sys", convert = FALSE)$path
   path$insert(0L, system.file("python", package = "cflstat"))
   find <- reticulate::import("importlib.util")$find_spec
-  modules <- sub("scikit-learn", "sklearn", sub("[<>=].*", "", requirements()))
+  modules <- sub("[<>=].*", "", requirements())
+  renamed <- c(`scikit-learn` = "sklearn", `python-docx` = "docx")
+  modules <- ifelse(modules %in% names(renamed), renamed[modules], chartr("-", "_", modules))
   absent <- modules[vapply(modules, function(name) is.null(find(name)), TRUE)]
   if (length(absent)) {
     return(paste(reticulate::py_config()$python, "lacks", paste(absent, collapse = ", ")))
@@ -47,9 +49,9 @@ start_python <- function() {
   NULL
 }
 
-requirements <- function() {
+requirements <- function(list = "dependencies") {
   lines <- readLines(system.file("python", "pyproject.toml", package = "cflstat"))
-  lines <- lines[-seq_len(match("dependencies = [", lines))]
+  lines <- lines[-seq_len(match(paste(list, "= ["), lines))]
   gsub('[", ]', "", lines[seq_len(match("]", lines) - 1)])
 }
 
@@ -67,7 +69,7 @@ call_python <- function(name, options = list(), subject = NULL, columns = NULL, 
     name = name,
     options = Filter(Negate(is.null), options),
     subject = if (!is.null(subject)) reference_to(subject),
-    frame = if (length(columns)) list2DF(columns[!duplicated(names(columns))]),
+    frame = if (length(columns)) as_frame(columns),
     shown_formula = if (!is.null(formula)) deparse1(formula)
   ))
   reply <- bridge()$call(reticulate::r_to_py(request, convert = TRUE))
@@ -80,11 +82,25 @@ call_python <- function(name, options = list(), subject = NULL, columns = NULL, 
   reply$value
 }
 
+as_frame <- function(columns) list2DF(columns[!duplicated(names(columns))])
+
+# A fit or match as an option's value, which Python rebuilds.
+whole_reference <- function(x) list(token = "", kind = class(x)[1], state = x$state)
+
 # Python keeps the latest objects; any other is rebuilt from the bytes that its R form holds.
 reference_to <- function(x) {
   token <- if (is.null(x$token)) "untracked" else x$token
   live <- !is.null(x$token) && reticulate::py_to_r(bridge()$is_live(token))
   list(token = token, kind = class(x)[1], state = if (!live) x$state)
+}
+
+# A path as R means it, whatever Python's working folder is.
+full_path <- function(path) {
+  if (is.character(path) && !anyNA(path)) {
+    file.path(normalizePath(dirname(path), mustWork = FALSE), basename(path))
+  } else {
+    path
+  }
 }
 
 expect_class <- function(x, classes) {

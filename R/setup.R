@@ -8,6 +8,7 @@
 #' @param torch_index The address of a package index that has torch's CPU build. Without one, pip
 #'   looks for that build where it usually looks, and otherwise takes the standard one, which on
 #'   Linux is several gigabytes.
+#' @param dask Also install Dask, for Parquet folders larger than memory.
 #' @return `install_cflstat()` gives the new interpreter's path, the others whether Python works.
 #' @examples
 #' \dontrun{
@@ -15,7 +16,8 @@
 #' }
 #' cfl_doctor()
 #' @export
-install_cflstat <- function(python = Sys.which(c("python3", "python")), torch_index = NULL) {
+install_cflstat <- function(python = Sys.which(c("python3", "python")), torch_index = NULL,
+                            dask = FALSE) {
   python <- python[nzchar(python) & file.exists(python)][1]
   recent <- shQuote("import sys; sys.exit(sys.version_info < (3, 10))")
   if (is.na(python) || system2(python, c("-c", recent)) != 0) {
@@ -37,7 +39,7 @@ install_cflstat <- function(python = Sys.which(c("python3", "python")), torch_in
   } else if (!pip(c("--index-url", torch_index, "torch"))) {
     abort("pip found no torch at `torch_index`. Check the address.", class = "cflstat_setup_error")
   }
-  if (!pip(requirements())) {
+  if (!pip(c(requirements(), if (dask) requirements("dask")))) {
     abort("pip could not install the packages; its report is above.", class = "cflstat_setup_error")
   }
   message("cflstat is set up. If Python has already started, restart R.")

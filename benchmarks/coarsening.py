@@ -1,4 +1,4 @@
-"""From observational to causal macrostates, outcome macrostates, and the test within macrostates."""
+"""Causal macrostates, outcome macrostates, and the test within macrostates."""
 
 import re
 
@@ -33,7 +33,9 @@ def causal(seed):
     fit = cs.cfl("y ~ .", data, seed=seed, progress=False)
     plan = fit.plan_experiment(MARGIN)
     imposed = np.repeat(plan.rows, plan.profiles["assign"])
-    trial = data.iloc[imposed].assign(y=outcome(horizontal[imposed], rng.random(len(imposed)) < 0.5, rng))
+    trial = data.iloc[imposed].assign(
+        y=outcome(horizontal[imposed], rng.random(len(imposed)) < 0.5, rng)
+    )
     merged = fit.causal_macrostates(trial, MARGIN)
     return {
         "observational ARI": adjusted_rand_score(2 * horizontal + hidden, fit.labels),
@@ -78,7 +80,10 @@ def within(rows, k, slope):
         x, y, truth = quadrants(rows, np.random.default_rng([seed, 7]))
         fit = cs.cfl("y ~ .", x.assign(y=y + slope * x["x2"]), k=k, seed=seed, progress=False)
         learned, known = fit.within_test(), fit.within_test(truth)
-        return {"share rejected, learned": learned.p_value < 0.05, "share rejected, true": known.p_value < 0.05}
+        return {
+            "share rejected, learned": learned.p_value < 0.05,
+            "share rejected, true": known.p_value < 0.05,
+        }
 
     return run
 
@@ -99,5 +104,8 @@ if __name__ == "__main__":
     for name, (run, share) in CASES.items():
         if re.search(options.only, name):
             runs = repeat(run, options.seeds[: max(int(share * options.runs), 2)]).astype(float)
-            means = (f"{key} {percent(v) + '%' if 'share' in key else f'{v:.4g}'}" for key, v in runs.mean().items())
+            means = (
+                f"{key} {percent(v) + '%' if 'share' in key else f'{v:.4g}'}"
+                for key, v in runs.mean().items()
+            )
             row(name, len(runs), "; ".join(means))

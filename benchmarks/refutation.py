@@ -1,4 +1,4 @@
-"""How often graph_test rejects at the 5% level: true graphs, tight ones among them, and false ones."""
+"""How often graph_test rejects at the 5% level: true graphs, tight ones too, and false ones."""
 
 import re
 
@@ -10,7 +10,9 @@ import cflstat as cs
 
 TRIANGLE = "A -> V1; A -> V2; B -> V1; B -> V3; C -> V2; C -> V3"
 SHARED = "U -> V1; U -> V2; U -> V3; U1 -> V1; U2 -> V2; U3 -> V3; U1 -> Y; U2 -> Y; U3 -> Y"
-COLLIDER = "U1 -> V1; U1 -> Y; L1 -> V1; L1 -> Z; U2 -> V2; U2 -> Y; L2 -> V2; L2 -> Z; M -> Z; M -> Y"
+COLLIDER = (
+    "U1 -> V1; U1 -> Y; L1 -> V1; L1 -> Z; U2 -> V2; U2 -> Y; L2 -> V2; L2 -> Z; M -> Z; M -> Y"
+)
 
 
 def bits(rng, rows, count, chance=0.5):
@@ -53,7 +55,9 @@ def random_graph(rng, rows):
         chances = 0.04 + rng.dirichlet([0.4] * levels[child], 3**6)
         below = (chances.cumsum(axis=1) / chances.sum(axis=1, keepdims=True))[cell]
         x.append((rng.random((rows, 1)) > below).sum(axis=1))
-    text = "; ".join([*map("N{}".format, range(7)), *(f"N{a} -> N{b}" for a, b in np.argwhere(dag))])
+    text = "; ".join(
+        [*map("N{}".format, range(7)), *(f"N{a} -> N{b}" for a, b in np.argwhere(dag))]
+    )
     return text, {f"N{at}": x[at] for at in range(2, 7) if np.ptp(x[at])}
 
 
@@ -76,7 +80,12 @@ def run(world, rows, method, seed):
 
 if __name__ == "__main__":
     options = arguments(__doc__, runs=500)
-    cells = [(100, "leave-one-out"), (500, "leave-one-out"), (5_000, "leave-one-out"), (500, "exact")]
+    cells = [
+        (100, "leave-one-out"),
+        (500, "leave-one-out"),
+        (5_000, "leave-one-out"),
+        (500, "exact"),
+    ]
     header("Graph", "100 rows", "500", "5,000", "500, exact")
     for name, world in CASES.items():
         if re.search(options.only, name):

@@ -13,7 +13,9 @@ from cflstat.data.column import Column
 from cflstat.data.formula import Formula, parse_formula
 from cflstat.data.frame import refuse_id
 from cflstat.data.matched import MatchedSample
-from cflstat.data.sample import Sample, Study, build_sample, describe_study
+from cflstat.data.partitioned import collected_if_small
+from cflstat.data.sample import Sample, build_sample
+from cflstat.data.study import Study, describe_study
 from cflstat.data.table import Table
 from cflstat.describe import describe
 from cflstat.errors import CflstatError, CflstatWarning, one_of, whole_number
@@ -61,6 +63,7 @@ def cfl(
     Args:
         formula: As in R: "outcome ~ covariates".
         data: A pandas, polars or Arrow table, which is never changed, or the result of `match`.
+            A Dask table or the path of a Parquet folder may be larger than memory.
         treatment: The column of arms. Leave it out of the formula.
         reference: The control arm. By default a level named control, else the first.
         propensity: "estimate" assumes only that the covariates hold all confounders. "design"
@@ -99,6 +102,7 @@ def cfl(
     matched: MatchedSample | None = (
         getattr(type(data), "matched_sample", None) and data.matched_sample()
     )
+    data, partitioned = collected_if_small(data)
     table = Table(data) if matched is None else matched.table
     study = describe_study(table, **design) if matched is None else matched.agreed_study(design)
     options = check_options(
@@ -106,13 +110,6 @@ def cfl(
     )
     parsed = parse_formula(formula, table, [*study.columns, *(matched.reserved if matched else ())])
     _check_roles(parsed, study, one_of("target", target, ("outcome", "effect")))
-    outcomes, covariates = parsed.outcome_columns(table), parsed.covariate_columns(table)
-    sample, account = build_sample(
-        table, study, outcomes, covariates, excluded=matched.excluded if matched else None
-    )
-    chosen = _settle_k(options, study, automatic=isinstance(k, str) or epsilon is not None)
-    cautions = _check_sample(sample, chosen)
-    notes = (*cautions, *(matched.notes if matched else ()))
     custom = {
         "learner": learner is not None,
         "partitioner": not isinstance(options.partitioner, str),
@@ -120,13 +117,28 @@ def cfl(
     settings = Settings(
         parsed,
         study,
-        chosen,
+        _settle_k(options, study, automatic=isinstance(k, str) or epsilon is not None),
         target,
         whole_number("seed", seed, 0, MAX_SEED),
         tuple(name for name, given in custom.items() if given),
     )
 
-    with progress_bar(2 if study.treatment is None else 5, progress) as begin:
+    steps = (2 if study.treatment is None else 5) + 2 * (partitioned is not None)
+    with progress_bar(steps, progress) as begin:
+        drawn = None
+        if partitioned is not None:
+            from cflstat.streaming.draw import draw_learning_rows
+
+            begin("drawing rows to learn from")
+            drawn = draw_learning_rows(partitioned, settings)
+            table = drawn.table
+        outcomes, covariates = parsed.outcome_columns(table), parsed.covariate_columns(table)
+        sample, account = build_sample(
+            table, study, outcomes, covariates, excluded=matched.excluded if matched else None
+        )
+        cautions = _check_sample(sample, settings.options)
+        notes = (*cautions, *(matched.notes if matched else ()))
+        sample = sample if drawn is None else drawn.with_all_levels(sample)
         from cflstat.stages import Stages  # loads torch, so bad input is refused before it
 
         with one_thread():
@@ -148,11 +160,17 @@ def cfl(
                 findings = gather(trial, stages.features, stages.basis, labels, lost, settings.seed)
             begin("describing")
             description = describe(sample, labels, account, learned.information, notes)
+            rows = Rows(table.index, sample, labels.astype(np.int8), held_out, scores)
+            contents = Contents(__version__, settings, description, model, findings, rows)
+            if drawn is not None:
+                from cflstat.streaming.totals import with_other_rows
+
+                begin("scoring the other rows")
+                contents = with_other_rows(contents, stages, drawn)
 
     for caution in cautions:
         warnings.warn(caution, CflstatWarning, stacklevel=2)
-    rows = Rows(table.index, sample, labels.astype(np.int8), held_out, scores)
-    return Fit(Contents(__version__, settings, description, model, findings, rows), table)
+    return Fit(contents, table if drawn is None else None)
 
 
 def _check_roles(formula: Formula, study: Study, target: str) -> None:

@@ -3,8 +3,9 @@
 import numpy as np
 import pandas as pd
 
+from cflstat.data.account import RowAccount
 from cflstat.data.column import Column
-from cflstat.data.sample import RowAccount, Sample
+from cflstat.data.sample import Sample
 from cflstat.data.table import unused_name
 from cflstat.errors import CflstatError
 from cflstat.infer.diagnostics import numeric_parts, spread, weighted_means
@@ -33,8 +34,6 @@ def describe(
     sizes = {unused_name(name, means): values for name, values in sizes.items()}
     spreads = {column.name: spread(column) for column in columns}
     incomplete = np.any([column.missing for column in sample.covariates], axis=0).sum()
-    if incomplete:
-        notes = (*notes, f"{incomplete:,} rows lack a covariate; they are kept, marked as missing.")
     return Description(
         k=k,
         account=account,
@@ -44,8 +43,12 @@ def describe(
         spread=np.array(list(spreads.values())),
         rules=summarise_rules(sample, labels, 3 if k <= 4 else 4),
         information=information,
-        notes=notes,
+        notes=(*notes, *incomplete_note(incomplete)),
     )
+
+
+def incomplete_note(rows: int) -> list[str]:
+    return [f"{rows:,} rows lack a covariate; they are kept, marked as missing."] * bool(rows)
 
 
 def membership(labels: np.ndarray, k: int, weights: np.ndarray) -> np.ndarray:

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from cflstat.data.column import Column
-from cflstat.data.sample import Sample, Study
+from cflstat.data.sample import Sample
+from cflstat.data.study import Study
 from cflstat.data.table import Table
 from cflstat.infer.comparisons import Layout
 from cflstat.infer.covariance import average, withheld_test

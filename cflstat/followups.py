@@ -5,9 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from cflstat.data.account import RowAccount
 from cflstat.data.checks import check_arms, check_size
 from cflstat.data.column import Column
-from cflstat.data.sample import RowAccount, Sample, with_outcomes
+from cflstat.data.sample import Sample, with_outcomes
 from cflstat.infer.effects import Trial
 from cflstat.infer.heterogeneity import heterogeneity_test
 from cflstat.records import Settings

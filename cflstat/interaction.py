@@ -11,7 +11,8 @@ from cflstat import provenance
 from cflstat.data.column import Column
 from cflstat.data.formula import Formula, parse_formula
 from cflstat.data.groups import read_groups
-from cflstat.data.sample import Sample, build_sample, describe_study
+from cflstat.data.sample import Sample, build_sample
+from cflstat.data.study import describe_study
 from cflstat.data.table import Table
 from cflstat.errors import CflstatError
 from cflstat.infer.comparisons import Layout

@@ -6,9 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from cflstat.data.account import RowAccount
 from cflstat.data.column import Column
 from cflstat.data.formula import Formula
-from cflstat.data.sample import RowAccount, Sample, Study
+from cflstat.data.sample import Sample
+from cflstat.data.study import Study
 from cflstat.infer.comparisons import Layout
 from cflstat.infer.covariance import Joint
 from cflstat.infer.scores import PanelScores, Scores

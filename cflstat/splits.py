@@ -7,6 +7,8 @@ from cflstat.errors import CflstatError
 BLOCKS = 10
 ORDERS = 5
 SCORE_FOLDS = 5
+# Small networks stop improving well before this; further rows are labelled but not trained on.
+MOST_TRAINING_ROWS = 100_000
 
 
 def deal(units: np.ndarray, arm: np.ndarray, parts: int, rng: np.random.Generator) -> np.ndarray:

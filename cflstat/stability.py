@@ -62,7 +62,8 @@ def sweep_k(
     known |= zip((k for _, _, k in plans), _refits(sample, settings, plans, progress), strict=True)  # type: ignore[arg-type]
     found = {k: known[k] for k in sizes if known[k] is not None and known[k].max() + 1 == k}
     weights, outcome = sample.weights / sample.weights.sum(), sample.measures()[0]
-    states, flows = [], []
+    states: list[tuple[int, int, float, float]] = []
+    flows = []
     for k, own in found.items():
         shares = np.bincount(own, weights)
         means = np.bincount(own, weights * outcome.values) / shares

@@ -19,10 +19,18 @@ from cflstat.learn.nuisance import CrossFitter, Nuisance, Predictions
 from cflstat.learn.partition import cluster, group_means
 from cflstat.learn.predictors import probabilities
 from cflstat.learn.sequential import Grower, label_sequentially
-from cflstat.learn.task import MOST_TRAINING_ROWS, Options, Task
+from cflstat.learn.task import Options, Task
 from cflstat.records import Settings
 from cflstat.runtime import child_seed, stream
-from cflstat.splits import BLOCKS, ORDERS, SCORE_FOLDS, deal, deal_covering, scatter
+from cflstat.splits import (
+    BLOCKS,
+    MOST_TRAINING_ROWS,
+    ORDERS,
+    SCORE_FOLDS,
+    deal,
+    deal_covering,
+    scatter,
+)
 
 
 @dataclass(eq=False)
@@ -86,7 +94,10 @@ class Stages:
         options, rng = self.settings.options, stream(self.settings.seed, "macrostates")
         if self.settings.target == "outcome":
             return learn_macrostates(self.task, options, rng, self._least_share)
-        task, seed = self._effect_task, child_seed(rng)
+        return self.effect_macrostates(options, child_seed(rng))
+
+    def effect_macrostates(self, options: Options, seed: int) -> Learned:
+        task = self._effect_task
         predictor = fit_effects(task, options, seed)
         points, weights = predictor.embed(task.features), self.sample.weights[self._pool]
         partition = cluster(

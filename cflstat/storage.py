@@ -4,9 +4,11 @@ import io
 from dataclasses import replace
 
 from cflstat import archive, records
+from cflstat.data.account import RowAccount
 from cflstat.data.column import Column
 from cflstat.data.formula import Formula
-from cflstat.data.sample import RowAccount, Sample, Study
+from cflstat.data.sample import Sample
+from cflstat.data.study import Study
 from cflstat.errors import CflstatError
 from cflstat.files import PathLike, as_path, replacing
 from cflstat.infer.comparisons import Layout

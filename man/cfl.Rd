@@ -16,6 +16,8 @@ cfl(
   instrument = NULL,
   absorb = NULL,
   k = NULL,
+  epsilon = NULL,
+  deviation = "average",
   target = "outcome",
   bins = NULL,
   binning = "frequency",
@@ -31,7 +33,8 @@ cfl(
 \item{formula}{As in \code{\link[=lm]{lm()}}. \code{cbind()} names several outcomes. Leave the treatment out.}
 
 \item{data}{A data frame, or the result of \code{\link[=cfl_match]{cfl_match()}} or \code{MatchIt::matchit()}. It may come
-first, as in a pipe.}
+first, as in a pipe. The path of a Parquet folder, which may be larger than memory, needs
+\code{install_cflstat(dask = TRUE)}; Python then evaluates the formula.}
 
 \item{treatment}{The column of arms.}
 
@@ -51,6 +54,11 @@ says that assignment was random within \code{strata}. Or a column of known chanc
 \item{absorb}{Columns of fixed effects: the unit, then the time.}
 
 \item{k}{The number of macrostates. By default 3 with a treatment, else chosen from the data.}
+
+\item{epsilon}{In place of \code{k}: find the fewest macrostates whose members' chances of each
+outcome bin stray from their macrostate's by at most this.}
+
+\item{deviation}{Whether \code{epsilon} bounds the \code{"average"} member or the \code{"worst"}.}
 
 \item{target}{Group by the distribution of the \code{"outcome"}, or by the predicted \code{"effect"}.}
 

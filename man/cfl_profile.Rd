@@ -6,6 +6,7 @@
 \alias{cfl_heldout_labels}
 \alias{cfl_membership}
 \alias{cfl_stability}
+\alias{cfl_sweep}
 \alias{cfl_switch_table}
 \title{Who is in each macrostate}
 \usage{
@@ -18,6 +19,8 @@ cfl_heldout_labels(fit)
 cfl_membership(fit, arm = NULL)
 
 cfl_stability(fit, refits = 10, progress = NULL)
+
+cfl_sweep(fit, k = NULL, progress = NULL)
 
 cfl_switch_table(fit, column = NULL, arm = NULL, data = fit$data)
 }
@@ -32,6 +35,8 @@ cfl_switch_table(fit, column = NULL, arm = NULL, data = fit$data)
 
 \item{progress}{Show a bar.}
 
+\item{k}{The numbers of macrostates: by default from 1 to two more than the fit's.}
+
 \item{column}{The name of a treatment that is in the formula.}
 
 \item{data}{The data that was fitted.}
@@ -44,6 +49,7 @@ A data frame, a vector, or a report that \code{\link[generics:tidy]{tidy()}} tur
 \code{cfl_heldout_labels()} are the labels that are safe in your own regressions; \code{fit$labels} are
 for description only. \code{cfl_membership()} gives each row's weight in each effect.
 \code{cfl_stability()} learns everything again to show how far macrostates move.
+\code{cfl_sweep()} learns them for several \code{k}.
 \code{cfl_switch_table()} counts rows by their macrostate if untreated and if treated.
 }
 \examples{

@@ -6,7 +6,11 @@
 \alias{cfl_ready}
 \title{Set up and check the Python that cflstat runs on}
 \usage{
-install_cflstat(python = Sys.which(c("python3", "python")), torch_index = NULL)
+install_cflstat(
+  python = Sys.which(c("python3", "python")),
+  torch_index = NULL,
+  dask = FALSE
+)
 
 cfl_doctor()
 
@@ -18,6 +22,8 @@ cfl_ready()
 \item{torch_index}{The address of a package index that has torch's CPU build. Without one, pip
 looks for that build where it usually looks, and otherwise takes the standard one, which on
 Linux is several gigabytes.}
+
+\item{dask}{Also install Dask, for Parquet folders larger than memory.}
 }
 \value{
 \code{install_cflstat()} gives the new interpreter's path, the others whether Python works.

@@ -2,35 +2,41 @@
 % Please edit documentation in R/plots.R
 \name{plot.cfl_result}
 \alias{plot.cfl_result}
-\alias{autoplot.cfl_estimates}
+\alias{autoplot.cfl_result}
 \alias{autoplot.cfl_fit}
 \alias{autoplot.cfl_match}
 \title{Plots, as ggplot2 objects}
 \usage{
 \method{plot}{cfl_result}(x, ...)
 
-\method{autoplot}{cfl_estimates}(object, ...)
+\method{autoplot}{cfl_result}(object, ...)
 
-\method{autoplot}{cfl_fit}(object, kind = NULL, ...)
+\method{autoplot}{cfl_fit}(object, kind = NULL, covariate = NULL, data = object$data, ...)
 
 \method{autoplot}{cfl_match}(object, kind = "love", ...)
 }
 \arguments{
-\item{x, object}{A fit, a match or a set of estimates.}
+\item{x, object}{A fit, a match, a graph or another result that has a figure.}
 
 \item{...}{For \code{plot()}, passed to \code{autoplot()}.}
 
-\item{kind}{For a fit, \code{"effects"} (the default with a treatment) or \code{"profile"}. For a match,
-\code{"love"} for balance or \code{"overlap"} for the scores.}
+\item{kind}{Which plot.}
+
+\item{covariate}{A column, bare or quoted.}
+
+\item{data}{The data that was fitted.}
 }
 \value{
-A ggplot. \code{plot()} also draws it.
+A ggplot, with a good width and height as its attribute \code{inches}. \code{plot()} also draws it.
 }
 \description{
-Plots, as ggplot2 objects
+A fit has the \code{"effects"} (the default with a treatment), the \code{"profile"} of means, and the
+distributions of the \code{"outcome"} or of a \code{"covariate"} by macrostate and arm. Its diagnostics are
+\code{"balance"}, \code{"calibration"}, \code{"importance"}, \code{"stability"} and \code{"splits"} as k grows. A match
+has a \code{"love"} plot of balance and the \code{"overlap"} of scores.
 }
 \examples{
 \dontshow{if (cfl_ready() && requireNamespace("ggplot2")) withAutoprint(\{ # examplesIf}
-plot(cfl(re78 ~ age + educ + re75, cfl_dataset("nsw"), treatment = treat), kind = "profile")
+plot(cfl(re78 ~ age + educ + re75, cfl_dataset("nsw"), treatment = treat), covariate = age)
 \dontshow{\}) # examplesIf}
 }

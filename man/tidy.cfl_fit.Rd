@@ -30,7 +30,8 @@
 
 \item{data}{The data that was fitted.}
 
-\item{newdata}{New rows. \code{predict()} gives the fit's own labels without them.}
+\item{newdata}{New rows, or for \code{predict()} the path of a Parquet folder. Without them it gives
+the fit's own labels.}
 
 \item{parm}{The terms wanted, by name or position.}
 }

@@ -10,6 +10,8 @@ encode <- function(x) {
     list(kind = "raw", data = x)
   } else if (is.list(x)) {
     list(kind = "list", names = as.list(names(x)), items = unname(lapply(x, encode)))
+  } else if (length(dim(x)) > 1) {
+    list(kind = "array", values = encode_column(as.vector(x), "an array"), shape = as.list(dim(x)))
   } else if (length(x) == 1 && !is.object(x) && !is.na(x)) {
     if (is.character(x)) enc2utf8(unname(x)) else unname(x)
   } else {
@@ -81,7 +83,7 @@ decode <- function(node) {
       named(lapply(node[["columns"]], decode_column)),
       class = "data.frame", row.names = .set_row_names(as.integer(node[["rows"]]))
     ),
-    matrix = matrix(decode_column(node), node[["rows"]]),
+    array = array(decode_column(node[["values"]]), unlist(node[["shape"]])),
     decode_column(node)
   )
 }
@@ -107,9 +109,10 @@ decode_column <- function(node) {
   )
 }
 
-# For rpy2, which sends whole tables: a column that cannot cross matters only if it is used.
-encode_frame <- function(frame) {
-  frame <- as.data.frame(frame)
+# Where a whole table is sent, a column that cannot cross matters only if it is used.
+crossing <- function(frame) {
   crosses <- function(x) !inherits(try(plain_column(x, ""), silent = TRUE), "try-error")
-  encode(frame[vapply(frame, crosses, TRUE)])
+  Filter(crosses, as.list(frame))
 }
+
+encode_frame <- function(frame) encode(list2DF(crossing(frame), nrow(frame)))

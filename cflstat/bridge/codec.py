@@ -33,6 +33,9 @@ def decode(node: Any) -> Any:
     match node["kind"]:
         case "raw":
             return node["data"]
+        case "array":
+            values = pd.Series(_decode_column(node["values"])).to_numpy()
+            return values.reshape([int(size) for size in node["shape"]], order="F")
         case "list":
             items = [decode(item) for item in node["items"]]
             return dict(zip(node["names"], items, strict=True)) if node.get("names") else items
@@ -69,12 +72,9 @@ def encode(value: Any) -> Any:
         columns = [_encode_column(column, times.get(name)) for name, column in value.items()]
         names = [str(name) for name in value.columns]
         return {"kind": "frame", "names": names, "columns": columns, "rows": float(len(value))}
-    if isinstance(value, np.ndarray) and value.ndim == 2:
-        return {
-            **_encode_column(pd.Series(value.ravel("F"))),
-            "kind": "matrix",
-            "rows": float(len(value)),
-        }
+    if isinstance(value, np.ndarray) and value.ndim > 1:
+        values = _encode_column(pd.Series(value.ravel("F")))
+        return {"kind": "array", "values": values, "shape": list(map(float, value.shape))}
     if isinstance(value, pd.Series | np.ndarray):
         return _encode_column(pd.Series(value, copy=False))
     if isinstance(value, Classed):

@@ -4,19 +4,16 @@ import sys
 import uuid
 import warnings
 from dataclasses import replace
+from operator import attrgetter
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 import cflstat
-from cflstat.bridge import objects
+from cflstat.bridge import objects, services
 from cflstat.bridge.codec import decode, encode
-from cflstat.bridge.matchit import design_from
-from cflstat.data.table import Table
 from cflstat.errors import CflstatError, CflstatWarning
 from cflstat.fit import Fit
-from cflstat.matching.inputs import read_inputs
 from cflstat.matching.result import Match
 from cflstat.runtime import host_exports
 
@@ -68,24 +65,30 @@ def _answer(
     shown_formula: str | None = None,
 ) -> Any:
     """Call a function of the package or, given a `subject`, one of its methods."""
-    if name == "cfl" or (subject or {}).get("kind") == "cfl_fit":
+    if name in ("cfl", "discover", "graph_test") or (subject or {}).get("kind") == "cfl_fit":
         _check_torch()
-    options = {key: _plain(value) for key, value in dict(options).items()}
+    options = _plain(dict(options))
     found = None if subject is None else _find(**subject)
     if isinstance(found, Match) and frame is not None:
         found = objects.with_columns(found, frame)
     elif frame is not None:
         options["data"] = frame
-    if name in ("cfl", "match", "interaction_test", "adopt") and not isinstance(found, Fit):
-        function: Any = _adopt if name == "adopt" else getattr(cflstat, name)
-        return _relabelled(function(**options, **({"data": found} if found else {})), shown_formula)
-    if found is None:
-        return (cflstat.load_fit if name == "load_fit" else cflstat.datasets.load)(**options)
-    answer = getattr(found, name)
-    return answer(**options) if callable(answer) else answer
+    if found is not None and name != "cfl":
+        answer = getattr(found, name)
+        answer = answer(**options) if callable(answer) else answer
+        return answer.compute() if hasattr(type(answer), "compute") else answer
+    function = getattr(services, name, None) or attrgetter(name)(cflstat)
+    return _relabelled(function(**options, **({"data": found} if found else {})), shown_formula)
 
 
 def _plain(value: Any) -> Any:
+    """Vectors as lists, and references as the fits that they stand for."""
+    if isinstance(value, dict) and value.keys() == {"token", "kind", "state"}:
+        return objects.revive(value["state"], value["kind"])
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_plain(item) for item in value]
     return value.to_list() if isinstance(value, pd.Series) else value
 
 
@@ -100,15 +103,6 @@ def _keep(token: str, result: Fit | Match) -> str:
     for old in list(_live)[:-_MOST_LIVE]:
         del _live[old]
     return token
-
-
-def _adopt(formula: str, data: pd.DataFrame, parts: dict[str, Any], **design: Any) -> Match:
-    """A matchit object that R already holds."""
-    inputs = read_inputs(formula, Table(data), design)
-    made = design_from(parts, inputs.sample, np.arange(len(inputs.sample)), seed=0)
-    return Match(
-        replace(inputs, source="" if made.score is None else "MatchIt's distance"), made, ()
-    )
 
 
 def _relabelled(result: Any, text: str | None) -> Any:

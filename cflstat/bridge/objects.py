@@ -1,6 +1,7 @@
 """Results as plain R lists, which print without Python, and back from their saved state."""
 
 import io
+import json
 import re
 from dataclasses import dataclass, fields, replace
 from typing import Any
@@ -12,22 +13,32 @@ from cflstat import archive, storage
 from cflstat.bridge.codec import Classed
 from cflstat.data.frame import ModelFrame
 from cflstat.data.table import Table
-from cflstat.describe import standard_profile
 from cflstat.errors import CflstatError
 from cflstat.fit import Fit
+from cflstat.graphs.graph import Graph
 from cflstat.matching.design import Design
 from cflstat.matching.inputs import Inputs
 from cflstat.matching.plan import Plan
 from cflstat.matching.propensity import Regressors
 from cflstat.matching.result import Match
 from cflstat.records import Contents
-from cflstat.results import Estimates, HypothesisTest, InteractionTest, Report
+from cflstat.report.chart import COLOURS, GREY, Chart
+from cflstat.results import (
+    Estimates,
+    ExperimentPlan,
+    HypothesisTest,
+    InteractionTest,
+    Plotted,
+    Report,
+)
 
 _DOTTED = {
     name: name.replace("_", ".") for name in ("std_error", "p_value", "conf_low", "conf_high")
 }
+_PLAIN = (type(None), str, int, float, np.generic, np.ndarray, pd.Series, dict, list, tuple)
 _QUESTIONS = (
     "effects|contrasts|balance|diagnostics|profile|sensitivity|interaction_test|heterogeneity|match"
+    "|read|plan_experiment|causal_macrostates"
 )
 _IN_R = [
     (r"cfl\(formula, match\)\.sensitivity\(\)", "cfl_sensitivity(cfl(formula, match))"),
@@ -68,9 +79,11 @@ def as_r_object(result: Any, with_table: bool = False) -> Any:
         return _test(result)
     elif isinstance(result, Report):
         return _report(result)
+    elif isinstance(result, Chart):
+        return _chart(result)
     elif isinstance(result, pd.DataFrame):
         return result.reset_index() if result.index.name else result
-    elif result is None or isinstance(result, pd.Series):
+    elif isinstance(result, _PLAIN):
         return result
     else:
         raise CflstatError(f"R has no form of a {type(result).__name__}. Pass a result or a table.")
@@ -96,11 +109,6 @@ def with_columns(match: Match, frame: pd.DataFrame) -> Match:
     return Match(replace(match._inputs, table=table), match._design, match._given_cautions)
 
 
-def _state(record: object) -> bytearray:
-    archive.dump(record, file := io.BytesIO())
-    return bytearray(file.getbuffer())
-
-
 def _fit(fit: Fit) -> dict[str, Any]:
     contents = fit._contents
     settings, rows = contents.settings, contents.rows
@@ -110,10 +118,10 @@ def _fit(fit: Fit) -> dict[str, Any]:
         "seed": float(settings.seed),
         "labels": None if rows is None else fit.labels,
         "profile": as_r_object(fit.profile()),
-        "standard_profile": standard_profile(contents.description),
         "rules": _report(fit.rules()),
         "sources": np.array(settings.formula.covariate_sources),
-        "state": _state(storage.storable(contents, True, "learner" not in settings.custom)),
+        "outcome_sources": np.array(settings.formula.outcome_sources),
+        "state": storage.dumps(storage.storable(contents, True, "learner" not in settings.custom)),
     }
     if contents.findings is None:
         return parts
@@ -142,34 +150,70 @@ def _match(match: Match) -> dict[str, Any]:
         "account": _report(match.account()),
         "design_columns": np.array([str(inputs.study.treatment), *inputs.reserved]),
         "sampling_weights": inputs.study.weights and match._per_row(design.sampling, ""),
-        "state": _state(SavedMatch(kept, design, match._given_cautions)),
+        "state": storage.dumps(SavedMatch(kept, design, match._given_cautions)),
     }
 
 
 def _report(report: Report) -> Classed:
-    extras = {
-        name: v for name, v in vars(report).items() if not name.startswith("_") and name != "notes"
+    parts = {
+        name: as_r_object(value)
+        for name, value in vars(report).items()
+        if not name.startswith("_") and name != "notes"
     }
-    parts = {name: _report(v) if isinstance(v, Report) else v for name, v in extras.items()}
-    parts |= {"text": in_r_terms(str(report)), "table": report.tidy().rename(columns=_DOTTED)}
+    parts |= _shown(report)
+    if isinstance(report, Plotted):
+        parts["chart"] = _chart(report._chart())
     if isinstance(report, Estimates):
         return Classed(["cfl_estimates", "cfl_result"], parts | {"vcov": report._covariance})
+    if isinstance(report, ExperimentPlan):
+        parts["rows"] = report.rows + 1
+    if isinstance(report, Graph):
+        return Classed(["cfl_graph", "cfl_report", "cfl_result"], parts | _graph(report))
     return Classed(["cfl_report", "cfl_result"], parts)
 
 
+def _shown(result: Report | HypothesisTest) -> dict[str, Any]:
+    """`sheets` is what cfl_table() sends back to be laid out."""
+    return {
+        "text": in_r_terms(str(result)),
+        "table": result.tidy().rename(columns=_DOTTED),
+        "sheets": json.dumps([vars(sheet) for sheet in result._tables()]),
+    }
+
+
+def _graph(graph: Graph) -> dict[str, Any]:
+    edges = {
+        name: pd.DataFrame(getattr(graph, name), columns=["from", "to"], dtype=str)
+        for name in ("edges", "undecided")
+    }
+    return edges | {
+        "nodes": np.array(graph.nodes),
+        "adjacency": graph.adjacency().to_numpy(),
+        "dot": graph.to_dot(),
+        "dagitty": graph.to_dagitty(),
+        "dagitty_class": graph.to_dagitty(equivalence_class=True),
+    }
+
+
+def _chart(chart: Chart) -> dict[str, Any]:
+    parts = {k: np.array(v) if isinstance(v, tuple) else v for k, v in vars(chart).items()}
+    levels = {f"{name}_names": np.array(chart.levels(name)) for name in ("series", "panel")}
+    return parts | levels | {"colours": np.array(COLOURS), "grey": GREY}
+
+
 def _test(test: HypothesisTest) -> Classed:
-    parts: dict[str, Any] = {
-        "text": in_r_terms(str(test)),
-        "table": test.tidy().rename(columns=_DOTTED),
+    parts = _shown(test) | {
         "null": test.null,
         "statistic": test.statistic,
         "p.value": test.p_value,
         "df": np.array(test.df, float),
         "withheld": in_r_terms(test.withheld),
     }
+    if hasattr(test, "hidden"):
+        parts["hidden"] = np.array(test.hidden, str)
     if not isinstance(test, InteractionTest):
         return Classed(["cfl_test", "cfl_result"], parts)
     coefficients = _report(test.coefficients).items
-    parts |= {name: coefficients[name] for name in ("vcov", "level")}
+    parts |= {name: coefficients[name] for name in ("vcov", "level", "chart")}
     parts |= {"effects": _report(test.effects), "nobs": test.nobs}
     return Classed(["cfl_interaction_test", "cfl_estimates", "cfl_test", "cfl_result"], parts)

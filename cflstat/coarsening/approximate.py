@@ -34,10 +34,10 @@ def deviations(stages: Stages, labels: np.ndarray) -> Report:
     labels, weights = labels[stages.training_rows], stages.task.weights
     gaps = row_deviations(stages.chances(), labels, weights)
     groups = {str(state + 1): labels == state for state in np.unique(labels)} | {"all": labels >= 0}
-    rows = [
-        (name, int(own.sum()), np.average(gaps[own], None, weights[own]), *np.quantile(gaps[own], [0.95, 1]))
-        for name, own in groups.items()
-    ]  # fmt: skip
+    rows = []
+    for name, own in groups.items():
+        mean = np.average(gaps[own], weights=weights[own])
+        rows.append((name, int(own.sum()), mean, *np.quantile(gaps[own], [0.95, 1])))
     note = (
         "A row's deviation is the largest gap, over outcome bins, between its estimated chance and"
         " its macrostate's. The estimate is blurred at a boundary, which the worst rows lie along."

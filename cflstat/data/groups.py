@@ -7,7 +7,7 @@ import pandas as pd
 
 from cflstat.data.column import Column
 from cflstat.data.formula import named_columns
-from cflstat.data.sample import crossed
+from cflstat.data.study import crossed
 from cflstat.data.table import Table, from_series
 from cflstat.errors import CflstatError
 

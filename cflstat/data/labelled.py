@@ -65,7 +65,7 @@ def _times(unit: str, values: Any, attributes: Mapping[str, Any]) -> Any:
 
 
 # rdata's constructors for the R classes that it leaves out, with and without factors.
-R_CLASSES = {
+R_CLASSES: dict[bool, dict[Any, Any]] = {
     factors: {
         "haven_labelled": partial(_haven, factors),
         "haven_labelled_spss": partial(_haven, factors),

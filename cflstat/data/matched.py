@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from cflstat.data.sample import Study
+from cflstat.data.study import Study
 from cflstat.data.table import Table
 from cflstat.errors import CflstatError
 

@@ -5,6 +5,16 @@ from typing import Any
 
 from cflstat.errors import CflstatError
 from cflstat.files import as_path
+from cflstat.splits import MOST_TRAINING_ROWS
+
+
+def collected_if_small(data: Any) -> tuple[Any, Any]:
+    """`data` in memory and None; or, for a large partitioned table, its empty schema and itself."""
+    if (table := as_partitioned(data)) is None:
+        return data, None
+    if len(table) <= 2 * MOST_TRAINING_ROWS:
+        return table.compute().reset_index(drop=True), None
+    return table._meta, table
 
 
 def as_partitioned(data: Any) -> Any:

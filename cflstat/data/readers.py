@@ -99,9 +99,9 @@ def _text(request: _Request) -> pd.DataFrame:
     import duckdb
 
     given = {"sep": request.separator, "skiprows": request.skip, "encoding": request.encoding}
-    settings = {"autoinstall_known_extensions": False, "temp_directory": ""}
+    settings: dict[str, Any] = {"autoinstall_known_extensions": False, "temp_directory": ""}
     try:
-        with duckdb.connect(config=dict(settings)) as connection:
+        with duckdb.connect(config=settings) as connection:
             rows = connection.read_csv(
                 glob.escape(str(request.path)),
                 header=True,

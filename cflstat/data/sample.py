@@ -1,4 +1,4 @@
-"""The rows that an analysis uses, with the design of the study that produced them."""
+"""The rows that an analysis uses."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
@@ -7,85 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from cflstat.data.column import Column, label
+from cflstat.data.account import RowAccount, RowFilter
+from cflstat.data.column import Column
+from cflstat.data.study import Study, StudyColumns, checked_chances
 from cflstat.data.table import Table
 from cflstat.errors import CflstatError, listing
 from cflstat.limits import MAX_ARMS
 
 MOST_BUNDLES = 100_000
+LACKING_AN_ARM = "in strata that lack an arm"
 _CONTROL_NAMES = {"control", "placebo", "untreated"}
-
-
-@dataclass(frozen=True)
-class Study:
-    """The design, as names of columns."""
-
-    treatment: str | None = None
-    reference: str | None = None
-    propensity: str = "estimate"
-    strata: tuple[str, ...] = ()
-    cluster: str | None = None
-    weights: str | None = None
-    instrument: str | None = None
-    absorb: tuple[str, ...] = ()
-    matched: bool = False
-
-    @property
-    def propensity_column(self) -> str | None:
-        return None if self.propensity in ("estimate", "design") else self.propensity
-
-    @property
-    def columns(self) -> list[str]:
-        single = (self.treatment, self.cluster, self.weights, self.instrument)
-        named = (*single, self.propensity_column, *self.strata, *self.absorb)
-        return [name for name in named if name is not None]
-
-
-def describe_study(table: Table, **options: Any) -> Study:
-    """Check the user's design options against the table."""
-    for name in ("strata", "absorb"):
-        given = options.get(name)
-        many = isinstance(given, list | tuple)
-        options[name] = () if given is None else tuple(given or ()) if many else (given,)
-    for name, given in options.items():
-        values = given if name in ("strata", "absorb") else [given]
-        if name != "reference" and not all(isinstance(value, str | None) for value in values):
-            raise CflstatError(
-                f"{name}= takes the name of a column. Add the values to the data and name them."
-            )
-    if options.get("reference") is not None:
-        options["reference"] = label(options["reference"])
-    study = Study(**{name: given for name, given in options.items() if given is not None})
-    if study.propensity_column not in (None, *table.names):
-        raise CflstatError(
-            f"propensity={study.propensity!r} is not 'estimate', 'design' or a column of the data."
-        )
-    for name in study.columns:
-        table.require(name)
-    if study.treatment is None:
-        for name in ("reference", "propensity", "strata", "instrument", "absorb"):
-            if getattr(study, name) != getattr(Study, name):
-                raise CflstatError(f"{name}= describes a treatment. Name one with treatment=.")
-    if study.absorb and study.cluster is None:
-        return replace(study, cluster=study.absorb[0])  # a unit's rows are not independent
-    return study
-
-
-@dataclass(frozen=True)
-class RowAccount:
-    """What became of every row of the table."""
-
-    total: int
-    dropped: dict[str, int]
-
-    @property
-    def used(self) -> int:
-        return self.total - sum(self.dropped.values())
-
-    def __str__(self) -> str:
-        text = f"{self.used:,} of {self.total:,} used"
-        reasons = [f"{rows:,} {reason}" for reason, rows in self.dropped.items()]
-        return f"{text}; dropped: {', '.join(reasons)}" if reasons else text
 
 
 @dataclass(frozen=True, eq=False)
@@ -171,28 +102,6 @@ class Sample:
         return Sample(**taken)
 
 
-class RowFilter:
-    """Drops rows one reason at a time, so that each is counted once."""
-
-    def __init__(self, total: int) -> None:
-        self.kept = np.ones(total, bool)
-        self._dropped: dict[str, int] = {}
-
-    def drop(self, rows: np.ndarray, reason: str) -> None:
-        if lost := int((rows & self.kept).sum()):
-            self._dropped[reason] = self._dropped.get(reason, 0) + lost
-            self.kept &= ~rows
-
-    def drop_missing(self, columns: Sequence[Column | None]) -> None:
-        for column in columns:
-            if column is not None:
-                self.drop(column.missing, f"without {column.name}")
-
-    @property
-    def account(self) -> RowAccount:
-        return RowAccount(len(self.kept), dict(self._dropped))
-
-
 def build_sample(
     table: Table,
     study: Study,
@@ -205,23 +114,15 @@ def build_sample(
 
     `excluded` gives rows to drop first, by reason.
     """
-    treatment = table.labels(study.treatment) if study.treatment else None
-    instrument = table.labels(study.instrument) if study.instrument else None
-    cluster = table.factor(study.cluster) if study.cluster else None
-    strata = crossed([table.factor(name) for name in study.strata])
-    absorb = [table.factor(name) for name in study.absorb]
-    weights = read_weights(table, study.weights)
-    propensity = _numbers(table, study.propensity_column, "propensity")
-
-    rows = RowFilter(len(table))
+    given, rows = StudyColumns.read(table, study), RowFilter(len(table))
     for reason, lost in (excluded or {}).items():
         rows.drop(lost, reason)
-    design = [treatment, instrument, weights, cluster, strata, propensity, *absorb]
-    rows.drop_missing([*outcomes, *design, *required])
-    if weights is not None:
-        rows.drop(weights.values == 0, "with zero weight")
-    _drop_incomparable(rows, instrument or treatment, strata, absorb)
+    given.drop_incomplete(rows, outcomes)
+    rows.drop_missing(required)
+    _drop_incomparable(rows, given.assigned, given.strata, given.absorb)
 
+    treatment, instrument, weights = given.treatment, given.instrument, given.weights
+    cluster, strata, propensity = given.cluster, given.strata, given.propensity
     kept = np.flatnonzero(rows.kept)
     subset = slice(None) if rows.kept.all() else kept  # a slice shares memory
     raw_weights = np.ones(len(kept)) if weights is None else weights.values[kept]
@@ -233,9 +134,9 @@ def build_sample(
         clusters=None if cluster is None else _cluster_codes(cluster.take(kept)),
         treatment=treatment and _arms(treatment.take(subset), study.reference, "treatment"),
         strata=strata and strata.take(kept).as_factor(),
-        propensity=None if propensity is None else _checked_chances(propensity.take(kept)),
+        propensity=None if propensity is None else checked_chances(propensity.take(kept)),
         instrument=instrument and _arms(instrument.take(kept), None, "instrument"),
-        absorb=tuple(column.take(kept).as_factor() for column in absorb),
+        absorb=tuple(column.take(kept).as_factor() for column in given.absorb),
     )
     return sample, rows.account
 
@@ -257,25 +158,11 @@ def _drop_incomparable(
     rows: RowFilter, assigned: Column | None, strata: Column | None, absorb: Sequence[Column]
 ) -> None:
     if strata is not None and assigned is not None and rows.kept.any():
-        rows.drop(_in_incomplete_stratum(strata, assigned, rows.kept), "in strata that lack an arm")
+        rows.drop(_in_incomplete_stratum(strata, assigned, rows.kept), LACKING_AN_ARM)
     while absorb and (alone := _singletons(absorb, rows.kept)).any():
         rows.drop(alone, "alone in a fixed effect")
     if not rows.kept.any():
         raise CflstatError(f"No row is left to analyse ({rows.account}). Check those columns.")
-
-
-def crossed(factors: Sequence[Column]) -> Column | None:
-    """One factor whose levels are the observed combinations."""
-    if not factors:
-        return None
-    first, *others = factors
-    for other in others:
-        left, right = first.levels or (), other.levels or ()
-        pairs = Column("", first.values * len(right) + other.values).as_factor()
-        cells = (divmod(int(code), len(right)) for code in pairs.levels or ())
-        names = tuple(f"{left[a]}, {right[b]}" for a, b in cells)
-        first = Column(f"{first.name}, {other.name}", pairs.values, names)
-    return first
 
 
 def checked_outcome(column: Column) -> Column:
@@ -283,25 +170,6 @@ def checked_outcome(column: Column) -> Column:
         raise CflstatError(
             f"The outcome {column.name!r} is constant in the rows used, so there is nothing to"
             " explain. Choose an outcome that varies."
-        )
-    return column
-
-
-def read_weights(table: Table, name: str | None) -> Column | None:
-    weights = _numbers(table, name, "weights")
-    if weights is not None and (negative := int((weights.values < 0).sum())):
-        raise CflstatError(
-            f"The weights {name!r} are negative in {negative:,} rows. Sampling weights are zero or"
-            " more: set missing-value codes to missing."
-        )
-    return weights
-
-
-def _numbers(table: Table, name: str | None, role: str) -> Column | None:
-    column = None if name is None else table.column(name)
-    if column is not None and (column.levels is not None or np.isinf(column.values).any()):
-        raise CflstatError(
-            f"The {role} column {name!r} holds text or infinite values. Make it finite numbers."
         )
     return column
 
@@ -358,12 +226,3 @@ def _arms(column: Column, reference: str | None, role: str) -> Column:
             f" Choose from {listing(levels, MAX_ARMS)}."
         )
     return factor.with_levels((reference, *(level for level in levels if level != reference)))
-
-
-def _checked_chances(column: Column) -> np.ndarray:
-    if outside := int(((column.values <= 0) | (column.values >= 1)).sum()):
-        raise CflstatError(
-            f"The propensity {column.name!r} is not strictly between 0 and 1 in {outside:,} rows,"
-            " which have no overlap between the arms. Remove those rows or correct the column."
-        )
-    return column.values

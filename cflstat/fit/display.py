@@ -26,7 +26,14 @@ class Display(Resampling, Shown):
         """The text that printing shows."""
         return repr(self)
 
-    def plot(self, kind: str | None = None, covariate: str | None = None, *, ax: Any = None) -> Any:
+    def plot(
+        self,
+        kind: str | None = None,
+        covariate: str | None = None,
+        *,
+        data: Any = None,
+        ax: Any = None,
+    ) -> Any:
         """A matplotlib figure: by default the "effects", or without a treatment the "profile".
 
         "outcome" and "covariate" (name it) are distributions by macrostate and arm. "balance",
@@ -34,7 +41,7 @@ class Display(Resampling, Shown):
         """
         from cflstat.report.plots import draw
 
-        return draw(self._chart(kind, covariate), ax)
+        return draw(self._chart(kind, covariate, data), ax)
 
     def report(self, path: PathLike, *, refits: int = 0) -> None:
         """Write one self-contained HTML page. `refits` adds stability, from so many refits."""
@@ -60,12 +67,14 @@ class Display(Resampling, Shown):
     def _test_sheets(self) -> list[Sheet]:
         return summary.answers((self.heterogeneity(), self.interaction_test()))
 
-    def _chart(self, kind: str | None = None, covariate: str | None = None) -> Chart:
+    def _chart(
+        self, kind: str | None = None, covariate: str | None = None, data: Any = None
+    ) -> Chart:
         charts: dict[str, Callable[[], Chart]] = {
             "effects": lambda: self.bootstrap(9_999)._chart(),
             "profile": lambda: figures.profile(standard_profile(self._contents.description)),
             "outcome": lambda: self._distribution(None),
-            "covariate": lambda: self._distribution(covariate or ""),
+            "covariate": lambda: self._distribution(covariate or "", data),
             "balance": lambda: figures.balance(self._findings.balance),
             "calibration": self._calibration,
             "importance": lambda: self.importance()._chart(),
@@ -75,15 +84,15 @@ class Display(Resampling, Shown):
         default = "profile" if self._contents.findings is None else "effects"
         return charts[one_of("kind", kind or ("covariate" if covariate else default), charts)]()
 
-    def _distribution(self, name: str | None) -> Chart:
+    def _distribution(self, name: str | None, data: Any = None) -> Chart:
         sample = self._rows.sample
         columns = {column.name: column for column in (*sample.outcomes, *sample.covariates)}
-        if name == "" or (name and name not in columns and self._table is None):
+        if name == "":
             raise CflstatError(f"Name the covariate to plot, one of {listing(columns)}.")
         if name is None or name in columns:
             column = columns[name or sample.outcomes[0].name]
         else:
-            column = named_columns(name, self._table_or(None))[0].take(sample.rows)
+            column = named_columns(name, self._table_or(data))[0].take(sample.rows)
         shares, places = distribution_by_group(column, sample, self._codes, FEWEST_REPORTED_ROWS)
         return figures.distributions(shares, places, column.name)
 
@@ -94,7 +103,7 @@ class Display(Resampling, Shown):
             return figures.calibration(calibration(self._stages))
 
     def _page(self, refits: int) -> bytes:
-        from cflstat.report.document import page, versions
+        from cflstat.report.document import Section, page, versions
 
         refits, contents = whole_number("refits", refits, 0, 10_000), self._contents
         profile = contents.description.profile.copy()
@@ -124,7 +133,7 @@ class Display(Resampling, Shown):
         if refits:
             stability = self.stability(refits)
             checks += [sheet_of(stability), stability._chart()]
-        sections = {
+        sections: dict[str, Section] = {
             "The study": [summary.heading(contents), *summary.notes(description)],
             "Who is in each macrostate": who,
             "Effects": effects,

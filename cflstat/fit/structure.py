@@ -9,7 +9,8 @@ import pandas as pd
 
 from cflstat import provenance
 from cflstat.data.groups import read_groups
-from cflstat.data.sample import build_sample, describe_study
+from cflstat.data.sample import build_sample
+from cflstat.data.study import describe_study
 from cflstat.data.table import Table, unused_name
 from cflstat.errors import CflstatError, fraction, whole_number
 from cflstat.fit.base import Fitted

@@ -1,4 +1,4 @@
-"""The default search: anneal the order of the nodes for likelihood, then the edges for both scores."""
+"""The default search: anneal the nodes' order for likelihood, then the edges for both scores."""
 
 from collections.abc import Sequence
 
@@ -19,7 +19,7 @@ _SEPARATION_WEIGHT = 0.1
 def make_problem(
     columns: Sequence[Column], correlation: np.ndarray, starts: np.ndarray, knowledge: Knowledge
 ) -> kernels.Problem:
-    codes, counts = np.zeros((0, 0), np.int64), np.zeros(0)
+    codes, counts = np.zeros((0, 0), np.int64), np.zeros(0, np.int64)
     if all(column.levels for column in columns):
         rows = np.array([column.codes for column in columns], np.uint8).T.copy()
         found, counts = np.unique(rows.view(f"V{len(columns)}"), return_counts=True)
@@ -86,7 +86,8 @@ def _likeliest(problem: kernels.Problem, rng: np.random.Generator) -> np.ndarray
         earlier = np.empty(nodes, np.int64)
         earlier[order] = np.cumsum(1 << order) - (1 << order)
         parents, values = zip(
-            *(kernels.best_parents(problem, *pair) for pair in enumerate(earlier)), strict=True
+            *(kernels.best_parents(problem, *pair) for pair in enumerate(earlier.tolist())),
+            strict=True,
         )
         best = max(best, (sum(values), np.array(parents)), key=lambda one: one[0])
     return best[1]

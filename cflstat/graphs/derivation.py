@@ -21,7 +21,12 @@ _MOST_OVERLAP = 3
 
 
 def inequalities(
-    graph: Any, observed: Sequence[str], *, groups: Any = None, target: Any = None, given: Any = None
+    graph: Any,
+    observed: Sequence[str],
+    *,
+    groups: Any = None,
+    target: Any = None,
+    given: Any = None,
 ) -> list[Inequality]:
     """The inequalities among `observed` nodes that `graph` implies, found without any data.
 
@@ -47,7 +52,9 @@ def derive(
     if continuous := [node for node in z if node not in discrete]:
         raise CflstatError(continuous_given(continuous[0]))
     if clash := [n for n, count in Counter([*y, *z, *set(sum(own, ()))]).items() if count > 1]:
-        raise CflstatError(f"{clash[0]!r} is in two of groups=, target= and given=. Keep it in one.")
+        raise CflstatError(
+            f"{clash[0]!r} is in two of groups=, target= and given=. Keep it in one."
+        )
     if groups is not None:
         if len(own) < 2 or not all(own):
             raise CflstatError("groups= needs two or more groups, each a name or a list of names.")
@@ -98,7 +105,9 @@ def _search(rules: Rules, observed: Group, target: Group) -> list[Inequality]:
     singles = [(node,) for node in observed if node not in rules.given]
     found = [] if target else _families(rules, (), [Term(one, one) for one in singles])
     for y in [target] if target else singles:
-        near = [one for one in singles if one[0] not in y and not rules.separated(y, one, rules.given)]
+        near = [
+            one for one in singles if one[0] not in y and not rules.separated(y, one, rules.given)
+        ]
         found += _families(rules, y, [Term(one, one) for one in near])
         if len(observed) < len(rules.dag) or rules.given:
             terms = [term for one in near for term in _useful(rules, y, one, observed)]
@@ -160,7 +169,9 @@ def _promise(one: Inequality) -> tuple[float, int, int]:
 
 
 def _named(names: Any, known: Collection[str], kind: str) -> Group:
-    found = tuple(dict.fromkeys(map(str, np.ravel(np.array([] if names is None else names, object)))))
+    found = tuple(
+        dict.fromkeys(map(str, np.ravel(np.array([] if names is None else names, object))))
+    )
     for name in found:
         if name not in known:
             hint = suggestion(name, known) or f" Those are {listing(known)}."

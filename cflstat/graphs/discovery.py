@@ -62,7 +62,9 @@ def discover(
         names = [*np.ravel(columns).tolist(), *(n for n in source.learned if n not in columns)]
     nodes = source.nodes(names, MOST_DISCRETE_VALUES)
     if method == "langevin" and len(names) > MAX_LANGEVIN_NODES:
-        raise CflstatError(f"method='langevin' takes at most {MAX_LANGEVIN_NODES} nodes. Use another.")
+        raise CflstatError(
+            f"method='langevin' takes at most {MAX_LANGEVIN_NODES} nodes. Use another."
+        )
     knowledge, used = read_knowledge(names, tiers, required, forbidden), nodes.columns
     notes = [
         f"Rows: {nodes.account}. The search assumes that no common cause is hidden. The data cannot"
@@ -104,7 +106,12 @@ def _search(
 
 
 def _frequencies(
-    columns: Sequence[Column], method: str, knowledge: Knowledge, seed: int, jobs: int | None, draws: int
+    columns: Sequence[Column],
+    method: str,
+    knowledge: Knowledge,
+    seed: int,
+    jobs: int | None,
+    draws: int,
 ) -> np.ndarray:
     """Draws by [u, v]: each resample's equivalence class."""
     searches = (delayed(_search)(columns, method, knowledge, seed, at + 1) for at in range(draws))

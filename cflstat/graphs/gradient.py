@@ -51,7 +51,9 @@ def _adam(
 ) -> Iterator[np.ndarray]:
     nodes = len(knowledge.allowed)
     weights = torch.as_tensor(query_weights(p_values) * queries(nodes), dtype=torch.float32)
-    odds = torch.tensor(rng.normal(-2, 0.7, (2, nodes, nodes)), dtype=torch.float32).requires_grad_()
+    odds = torch.tensor(
+        rng.normal(-2, 0.7, (2, nodes, nodes)), dtype=torch.float32
+    ).requires_grad_()
     optimiser = torch.optim.Adam([odds], 0.2)
     for step in range(1, _ADAM_STEPS + 1):
         held = _constrained(odds, knowledge)

@@ -49,7 +49,9 @@ class Graph(Report, Plotted):
     def to_networkx(self) -> nx.DiGraph:
         """The DAG. Each edge says whether its direction is `decided`."""
         graph = nx.empty_graph(self.nodes, nx.DiGraph)
-        graph.add_edges_from((*edge, {"decided": edge not in self.undecided}) for edge in self.edges)
+        graph.add_edges_from(
+            (*edge, {"decided": edge not in self.undecided}) for edge in self.edges
+        )
         return graph
 
     def to_dot(self) -> str:
@@ -63,7 +65,9 @@ class Graph(Report, Plotted):
     def to_dagitty(self, equivalence_class: bool = False) -> str:
         """The DAG or its equivalence class, for dagitty."""
         loose = self.undecided if equivalence_class else []
-        lines = [f"{quoted(a)} {'--' if (a, b) in loose else '->'} {quoted(b)}" for a, b in self.edges]
+        lines = [
+            f"{quoted(a)} {'--' if (a, b) in loose else '->'} {quoted(b)}" for a, b in self.edges
+        ]
         return self._block("pdag" if equivalence_class else "dag", lines)
 
     def _block(self, kind: str, lines: list[str]) -> str:
@@ -73,7 +77,9 @@ class Graph(Report, Plotted):
     def _chart(self) -> Chart:
         """On a circle no edge runs through a third node."""
         order = list(nx.dfs_preorder_nodes(self.to_networkx().to_undirected()))
-        place = dict(zip(order, 1j * np.exp(-2j * np.pi * np.arange(len(order)) / len(order)), strict=True))
+        place = dict(
+            zip(order, 1j * np.exp(-2j * np.pi * np.arange(len(order)) / len(order)), strict=True)
+        )
         table = self._table[self._table["edge"] != "absent"]
         start, end = (np.array([place[n] for n in table[side]], complex) for side in ("from", "to"))
         gap = 0.04 * (end - start) / np.abs(end - start)
@@ -95,7 +101,9 @@ class Graph(Report, Plotted):
             layers={
                 "arrow": lines[decided],
                 "segment": lines[~decided],
-                "point": pd.concat([marks(spots.real, spots.imag), marks([-edge, edge], 0.0, size=0.0)]),
+                "point": pd.concat(
+                    [marks(spots.real, spots.imag), marks([-edge, edge], 0.0, size=0.0)]
+                ),
                 "text": labels,
             },
             inches=(inches * edge / 1.1, inches),

@@ -28,7 +28,9 @@ def independence_tests(data: Any, columns: Sequence[str] | None = None) -> pd.Da
     with one_thread():
         found = p_values(nodes.columns, *correlations(nodes.columns))
     (z, y, x), names = np.nonzero(queries(len(nodes.names))), np.array([*nodes.names, ""])
-    return pd.DataFrame({"x": names[x], "y": names[y], "given": names[z], "p_value": found[z, y, x]})
+    return pd.DataFrame(
+        {"x": names[x], "y": names[y], "given": names[z], "p_value": found[z, y, x]}
+    )
 
 
 def correlations(columns: Sequence[Column]) -> tuple[np.ndarray, np.ndarray]:
@@ -104,7 +106,9 @@ def exact_p_value(tables: np.ndarray, rng: np.random.Generator) -> tuple[float, 
 def _chi_square(factors: Sequence[Column]) -> np.ndarray:
     """One product of dummies, within each level of z, holds the tables of all pairs."""
     starts = np.cumsum([0, *(len(factor.levels or ()) for factor in factors)])
-    codes = np.array([factor.codes for factor in factors], np.int32).T + starts[:-1].astype(np.int32)
+    codes = np.array([factor.codes for factor in factors], np.int32).T + starts[:-1].astype(
+        np.int32
+    )
     found = []
     for strata in [*codes.T, np.zeros(len(codes), np.int32)]:
         statistic, df = np.zeros((2, len(factors), len(factors)))

@@ -91,7 +91,9 @@ class Inequality:
         total = sum(value * counts.entropy(*key) for key, value in self.entropies().items())
         for term, count in zip(self.terms, self.overlaps, strict=True):
             if term.without:
-                total += counts.unique(self.target, term.group, term.without, self.rest(term)) / count
+                total += (
+                    counts.unique(self.target, term.group, term.without, self.rest(term)) / count
+                )
         return total / math.log(2)
 
     def violation(self, data: Any, *, weights: str | None = None) -> float:

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse, special
 
 from cflstat.data.column import Column
-from cflstat.data.sample import read_weights
+from cflstat.data.study import read_weights
 from cflstat.data.table import Table
 from cflstat.errors import CflstatError
 from cflstat.limits import MAX_NODE_LEVELS, MAX_UNIQUE_INFORMATION_CELLS
@@ -124,7 +124,10 @@ def dual_losses(table: np.ndarray) -> np.ndarray:
     bound = left.size + right.size + cells
     # Rows: the bounds' sum for each (x, d), then (-a - b, 1, bound) in each exponential cone.
     rows = np.r_[x * table.shape[2] + d, np.tile(pairs + 3 * cells, 2), pairs + 3 * cells + 2]
-    columns, signs = np.r_[bound, first, left.size + second, bound], np.repeat([1.0, 1, 1, -1], len(y))
+    columns, signs = (
+        np.r_[bound, first, left.size + second, bound],
+        np.repeat([1.0, 1, 1, -1], len(y)),
+    )
     matrix = sparse.csc_matrix((signs, (rows, columns)), (pairs + 3 * len(y), bound[-1] + 1))
     settings = clarabel.DefaultSettings()
     settings.verbose = False
@@ -142,7 +145,9 @@ def dual_losses(table: np.ndarray) -> np.ndarray:
     return np.where(possible, losses + special.logsumexp(-losses, axis=0).max(), 0)
 
 
-def read_counts(data: Any, weights: str | None, *roles: Names) -> tuple[Counts, list[tuple[str, ...]]]:
+def read_counts(
+    data: Any, weights: str | None, *roles: Names
+) -> tuple[Counts, list[tuple[str, ...]]]:
     groups = [tuple(map(str, np.ravel(np.array(role, object)))) for role in roles]
     if isinstance(data, np.ndarray):
         import pandas as pd

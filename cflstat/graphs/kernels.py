@@ -44,7 +44,7 @@ def _slot(members: int) -> int:
 
 @compiled
 def _gaussian(correlation: Any, starts: Any, rows: float, node: int, parents: int) -> float:
-    """The log-likelihood less BIC's penalty, from a Cholesky factor with the node's columns last."""
+    """The log-likelihood less BIC's penalty, from a Cholesky factor with the node last."""
     columns, size = np.empty(len(correlation), np.int64), 0
     for other in range(len(starts)):
         if other == len(starts) - 1 or parents >> other & 1:
@@ -226,7 +226,7 @@ def anneal(
                 break
             own += _local(p, x, tried[x]) if likely else -_size(tried[x])
         # Separations cost the most to count, and seldom make up for this much likelihood.
-        if step >= 0 and own < fit - slack[step] - 25 or not reach(tried, masks):
+        if (step >= 0 and own < fit - slack[step] - 25) or not reach(tried, masks):
             continue
         value = own + separation_score(masks, weights)
         if step < 0 or value >= current - slack[step]:

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from cflstat.data.account import RowAccount, RowFilter
 from cflstat.data.column import Column
 from cflstat.data.formula import parse_formula
-from cflstat.data.sample import RowAccount, RowFilter
 from cflstat.data.table import Table
 from cflstat.errors import CflstatError
 from cflstat.graphs.parsing import check_node_count
@@ -104,7 +104,9 @@ def _checked_fit(name: str, fit: Any, table: Table) -> Any:
         for old, new in zip(own, columns, strict=True)
     ]
     fitted, given = (
-        pd.util.hash_pandas_object(pd.DataFrame(dict(enumerate(c.values for c in side))), index=False)
+        pd.util.hash_pandas_object(
+            pd.DataFrame(dict(enumerate(c.values for c in side))), index=False
+        )
         for side in (own, theirs)
     )
     repeated, chance = given.isin(fitted).mean(), fitted.duplicated(keep=False).mean()

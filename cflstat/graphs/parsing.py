@@ -140,6 +140,6 @@ class _Parser:
         line, column = self._text.count("\n", 0, at) + 1, at - self._text.rfind("\n", 0, at)
         found = repr(self._text[at : at + 12]) if self._next else "the end"
         raise CflstatError(
-            f"The graph cannot be read at line {line}, column {column}: expected {wanted}, but found"
-            f' {found}. Write arrows as A -> B; B -> C, with odd names in "quotes".'
+            f"The graph cannot be read at line {line}, column {column}: expected {wanted}, but"
+            f' found {found}. Write arrows as A -> B; B -> C, with odd names in "quotes".'
         )

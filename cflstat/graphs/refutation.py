@@ -41,7 +41,7 @@ class GraphTest(HypothesisTest):
     _implications: pd.DataFrame
 
     def tidy(self) -> pd.DataFrame:
-        """Every implication, the most doubtful first. `violation` is in bits, and biased upwards."""
+        """Every implication, the most doubtful first. `violation` is in bits, and biased up."""
         return self._implications.copy()
 
     def _sheets(self, most: int | None = None) -> list[Sheet]:
@@ -92,7 +92,10 @@ def graph_test(
     """
     dag, seed = as_dag(graph), whole_number("seed", seed, 0, MAX_SEED)
     exact = one_of("method", method, ("leave-one-out", "exact")) == "exact"
-    bins, source = whole_number("bins", bins, 2, MAX_NODE_LEVELS), read_source(data, macrostates, seed)
+    bins, source = (
+        whole_number("bins", bins, 2, MAX_NODE_LEVELS),
+        read_source(data, macrostates, seed),
+    )
     declared = {one_of("hidden", one, list(dag)) for one in np.ravel(hidden or []).tolist()}
     declared |= {node for node, latent in dag.nodes(data="latent") if latent}
     observed = tuple(node for node in dag if node in source.names and node not in declared)
@@ -108,7 +111,9 @@ def graph_test(
     found = derive(dag, observed, discrete, groups, target, given)
     counts, rng = Counts.of([_binned(one, bins) for one in nodes.columns]), stream(seed, "graph")
 
-    rows, blockers = [], []
+    rows: list[dict[str, Any]] = []
+    blockers = []
+    row: dict[str, Any]
     for x, y, z in independences(dag, observed, discrete) if groups is None else ():
         row = {"implication": statement([x], [y], z), "source": "d-separation", "reasons": ""}
         if blocking := [node for node in z if node not in discrete]:
@@ -117,8 +122,8 @@ def graph_test(
         elif counts.size(z, [x], [y]) > _MOST_TABLE_CELLS:
             row["reasons"] = "untested, because its table is too large"
         else:
-            figures = exact_p_value(counts.tables(z, [x], [y]).astype(np.int64), rng)
-            row |= dict(zip(("statistic", "p_value"), figures, strict=True))
+            cells = counts.tables(z, [x], [y]).astype(np.int64)
+            row["statistic"], row["p_value"] = exact_p_value(cells, rng)
         rows.append(row)
     test = split_likelihood(counts, rng) if exact else leave_one_out(counts)
     found = [one for one in found if not (exact and one.target)]
@@ -130,7 +135,9 @@ def graph_test(
             rows.append(row | {"reasons": f"untested, because {why}"})
             continue
         figures = dict(zip(("statistic", "p_value"), test(one), strict=True))
-        rows.append(row | figures | {"reasons": "; ".join(one.reasons), "violation": one.excess(counts)})
+        rows.append(
+            row | figures | {"reasons": "; ".join(one.reasons), "violation": one.excess(counts)}
+        )
 
     names = ["implication", "violation", "statistic", "p_value", "p_adjusted", "source", "reasons"]
     table = pd.DataFrame(rows, columns=names).astype(dict.fromkeys(names[1:5], float))

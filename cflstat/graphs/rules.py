@@ -99,7 +99,9 @@ class Rules:
     def substitutions(self, target: Group, group: Group) -> Iterator[Term]:
         """Propositions 4 to 6: nodes that carry all that `group` says of the target."""
         subsets = [
-            part for size in range(len(self.given), -1, -1) for part in combinations(self.given, size)
+            part
+            for size in range(len(self.given), -1, -1)
+            for part in combinations(self.given, size)
         ][:16]
         for near in (group, target):
             for kept in subsets:
@@ -117,10 +119,13 @@ class Rules:
     def _staged(self, target: Group, order: Group, first: Group) -> Term | None:
         """Replace one node at a time: the first given part of the nodes, then any given all."""
         extra: Group = ()
-        facts, kept, left = [], first, order
+        facts: list[str] = []
+        kept, left = first, order
         while left:
             tries = [kept, self.given] if facts else [kept]
-            screens = ((self._screen(target, left[:1], left, z, extra + left[1:]), z) for z in tries)
+            screens = (
+                (self._screen(target, left[:1], left, z, extra + left[1:]), z) for z in tries
+            )
             found, kept = next(((b, z) for b, z in screens if b is not None), (None, kept))
             if found is None:
                 break

@@ -40,7 +40,10 @@ def compare(graph: Any, truth: Any) -> dict[str, float]:
     if not isinstance(graph, np.ndarray):
         dags = [as_dag(graph), as_dag(truth)]
         names = list(dict.fromkeys([*dags[0], *dags[1]]))
-        graph, truth = (nx.to_numpy_array(nx.compose(nx.empty_graph(names, nx.DiGraph), one), names) for one in dags)
+        graph, truth = (
+            nx.to_numpy_array(nx.compose(nx.empty_graph(names, nx.DiGraph), one), names)
+            for one in dags
+        )
     first, second = (separation_vector(one != 0) for one in (graph, truth))
     varied = first.std() > 0 and second.std() > 0
     differ = equivalence_class(graph != 0) != equivalence_class(truth != 0)

@@ -23,7 +23,12 @@ class SoftScores(NamedTuple):
 
 
 def soft_scores(
-    edges: Any, alpha: float = 0.01, *, logits: bool = False, form: str = "tight", separation: bool = True
+    edges: Any,
+    alpha: float = 0.01,
+    *,
+    logits: bool = False,
+    form: str = "tight",
+    separation: bool = True,
 ) -> SoftScores:
     """Scores when each edge u -> v is drawn independently with the chance `edges[..., u, v]`.
 
@@ -48,7 +53,10 @@ def soft_scores(
     # Graph z lacks node z, and the last graph is whole.
     is_z = torch.cat([same, torch.zeros_like(same[:1])])
     removed = is_z[:, :, None] | is_z[:, None, :] | same
-    present, absent = present.unsqueeze(-3).masked_fill(removed, NEVER), absent.unsqueeze(-3).masked_fill(removed, 0)
+    present, absent = (
+        present.unsqueeze(-3).masked_fill(removed, NEVER),
+        absent.unsqueeze(-3).masked_fill(removed, 0),
+    )
 
     reach = _reach(present, same, soft, paper)
     joined = soft.any(reach[..., :, :, None] + reach[..., :, None, :], -3)

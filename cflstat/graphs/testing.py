@@ -15,7 +15,7 @@ MOST_UNIQUE_CELLS = 256
 
 
 def leave_one_out(counts: Counts) -> Callable[[Inequality], tuple[float, float]]:
-    """A test giving z and p. Each term's loss is biased so that their mean errs towards the graph."""
+    """A test giving z and p. Each term's loss is biased so that their mean favours the graph."""
     rows = counts.mass.sum()
 
     @cache
@@ -66,7 +66,9 @@ def split_likelihood(
             chances = (fitted.total(v + z) + 0.5) / (fitted.total(z) + cells / 2)
             log, among = judged.mass @ np.log(chances), np.maximum(judged.total(z), 1)
             for term, count in zip(inequality.terms, inequality.overlaps, strict=True):
-                log -= special.xlogy(judged.mass, judged.total(term.group + z) / among).sum() / count
+                log -= (
+                    special.xlogy(judged.mass, judged.total(term.group + z) / among).sum() / count
+                )
             logs.append(log)
         evidence = float(special.logsumexp(logs) - np.log(2))
         return evidence, float(np.exp(-max(evidence, 0)))

@@ -21,19 +21,27 @@ _CHUNK = 16_384
 _LEAST_OVERLAP = 0.15
 
 
-def numeric_parts(columns: Sequence[Column]) -> list[Column]:
-    """Numbers as they are, and for a factor the indicators of its most common levels."""
+def numeric_parts(
+    columns: Sequence[Column], shown: Sequence[Sequence[int]] | None = None
+) -> list[Column]:
+    """Numbers as they are, and for a factor the indicators of its most common or `shown` levels."""
     parts = []
-    for column in columns:
-        levels = column.levels or ()
-        if len(levels) <= _MOST_LEVELS:
-            parts += column.indicators(drop_first=len(levels) == 2)
+    for column, positions in zip(columns, shown or map(common_levels, columns), strict=True):
+        if column.levels is None:
+            parts.append(column)
             continue
-        counts, missing = np.bincount(column.codes + 1)[1:], column.missing
-        for at in np.sort(np.argsort(-counts, kind="stable")[:_MOST_LEVELS]):
+        missing = column.missing
+        for at in positions:
             values = np.where(missing, np.nan, column.values == at)
-            parts.append(Column(f"{column.name}={levels[at]}", values))
+            parts.append(Column(f"{column.name}={column.levels[at]}", values))
     return parts
+
+
+def common_levels(column: Column) -> Sequence[int]:
+    if (levels := len(column.levels or ())) <= _MOST_LEVELS:
+        return range(levels == 2, levels)
+    counts = np.bincount(column.codes + 1, minlength=levels + 1)[1:]
+    return sorted(np.argsort(-counts, kind="stable")[:_MOST_LEVELS].tolist())
 
 
 def weighted_sums(columns: Sequence[Column], mass: Callable[[slice], np.ndarray]) -> np.ndarray:

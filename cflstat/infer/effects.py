@@ -67,8 +67,7 @@ class Trial:
         """The instrument's effect on uptake, in each group."""
         if self.sample.instrument is None:
             return None
-        one = self.scores.partialled(0, 1)
-        return average(self.ratios([Moment(one.assignment * one.treatment, one.assignment**2)]))
+        return average(self.ratios([self.scores.partialled(0, 1).first_stage()]))
 
     def shares(self, rows: slice = slice(None)) -> np.ndarray:
         """Rows by groups: the share of orders that put the row in the group."""

@@ -140,7 +140,8 @@ def _evidence(
     # As for intervals, a small arm's variance is not believed below the one pooled over arms.
     by_row = sample.clusters is None and len(some) == len(push)
     variance = variances.max(axis=0) * (1 if by_row else bundled / variances[0])
-    variance *= max(noise.allowance, _CROSS_FITTING_ALLOWANCE)
+    inflation = noise.inflation(len(push), variances[0] / bundled * len(push) / len(some))
+    variance *= np.maximum(inflation, _CROSS_FITTING_ALLOWANCE)
     scaled = (by_bundle / np.sqrt(bundled)).astype(np.float32)
 
     slopes = np.flatnonzero(np.isin(np.flatnonzero(live), basis.slopes[:_BUNDLES]))

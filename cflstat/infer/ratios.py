@@ -6,6 +6,7 @@ import numpy as np
 
 from cflstat.data.sample import Sample
 from cflstat.infer.covariance import Linearised
+from cflstat.splits import MOST_TRAINING_ROWS
 
 # Effective rows at which a group's own variance and the arm-pooled one count equally.
 _TRUSTED_ROWS = 50
@@ -25,6 +26,14 @@ class Noise:
     fourth: np.ndarray
     allowance: float = 1.0
 
+    def inflation(self, rows: int, from_rows: np.ndarray) -> np.ndarray:
+        """The bias stops shrinking where the models stop gaining rows, so its allowance does too.
+
+        `from_rows` is the share of the variance that independent rows would have.
+        """
+        surplus = max(rows / MOST_TRAINING_ROWS - 1, 0)
+        return self.allowance + (self.allowance - 1) * surplus * np.minimum(from_rows, 1)
+
 
 @dataclass(frozen=True, eq=False)
 class Moment:
@@ -35,8 +44,13 @@ class Moment:
     noise: Noise | None = None
 
 
-def group_ratios(moment: Moment, labels: np.ndarray, k: int, sample: Sample) -> Linearised:
-    """The ratio in each group, with jackknife influences. Rows labelled -1 take no part."""
+def group_ratios(
+    moment: Moment, labels: np.ndarray, k: int, sample: Sample, rows: int = 0
+) -> Linearised:
+    """The ratio in each group, with jackknife influences. Rows labelled -1 take no part.
+
+    Where the sample's rows are sums, `rows` counts those behind them.
+    """
     weights, slot = sample.weights, labels.astype(np.intp) + 1
     cell = sample.bundles * (k + 1) + slot
     cells = (int(cell.max()) // (k + 1) + 1) * (k + 1)
@@ -67,9 +81,11 @@ def group_ratios(moment: Moment, labels: np.ndarray, k: int, sample: Sample) -> 
         squares /= (scale := squares.mean() + 1e-300)
         expected = by_group(squares * noise.second)
         effective = expected**2 / (by_group(squares**2 * noise.fourth) + 1e-300)
-        shortfall = np.maximum(expected - by_group(squares * noise.lever**2), 0) * scale / total**2
-        added = shortfall * _TRUSTED_ROWS / (_TRUSTED_ROWS + effective)
-        influence *= np.sqrt(noise.allowance + added / np.where(variance > 0, variance, np.inf))
+        observed = by_group(squares * noise.lever**2)
+        added = np.maximum(expected - observed, 0) * _TRUSTED_ROWS / (_TRUSTED_ROWS + effective)
+        relative = scale / total**2 / np.where(variance > 0, variance, np.inf)
+        inflation = noise.inflation(rows or len(sample), observed * relative)
+        influence *= np.sqrt(inflation + added * relative)
         df = np.minimum(df, np.maximum(3 * effective, 8))
 
     flat = variance <= 1e-24 * (by_group(np.abs(top)) / total) ** 2

@@ -39,6 +39,9 @@ class Partialled:
         lever = self.assignment
         return Moment(lever * self.outcome, lever * self.treatment, self.noise(weights))
 
+    def first_stage(self) -> Moment:
+        return Moment(self.assignment * self.treatment, self.assignment**2)
+
 
 @dataclass(frozen=True, eq=False)
 class Scores:

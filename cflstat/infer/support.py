@@ -26,19 +26,32 @@ def thin_cells(
 
     rows = np.array([counts(side) for side in sides])
     units = rows if sample.clusters is None else np.array([clusters(side) for side in sides])
-    smaller = rows.mean(axis=1).min(axis=0)
+    usual, events = usual_value(outcome), None
+    if usual is not None:
+        events = counts(np.concatenate([s[outcome[s] != usual] for s in sides])).mean(axis=0)
+    return thin_reasons(rows.mean(axis=1), units.min(axis=(0, 1)), events)
+
+
+def usual_value(outcome: np.ndarray) -> float | None:
+    """The value that most rows have, if there is one. Any other is an event."""
+    middle = float(np.median(outcome))
+    return middle if np.mean(outcome == middle) >= 0.5 else None
+
+
+def thin_reasons(
+    rows: np.ndarray, units: np.ndarray, events: np.ndarray | None
+) -> tuple[list[str], list[str]]:
+    """`rows` is the two arms by groups; `units` counts those of the arm that has fewer."""
+    smaller = rows.min(axis=0)
     empty = [
         f"an arm has too few rows there ({size:.0f})" if size < FEWEST_ARM_ROWS
         else "an arm is in fewer than two independent units there" if fewest < 2
         else ""
-        for size, fewest in zip(smaller, units.min(axis=(0, 1)), strict=True)
+        for size, fewest in zip(smaller, units, strict=True)
     ]  # fmt: skip
-
-    usual = outcome == np.median(outcome)
-    if usual.mean() < 0.5:
-        return empty, [""] * k
-    events = sum(counts(side[~usual[side]]).mean(axis=0) for side in sides)
-    expected = smaller * events / np.maximum(rows.mean(axis=1).sum(axis=0), 1)
+    if events is None:
+        return empty, [""] * len(empty)
+    expected = smaller * events / np.maximum(rows.sum(axis=0), 1)
     rare = f"the outcome is rare there: the smaller arm expects under {FEWEST_EVENTS} events"
     return empty, [rare * bool(count < FEWEST_EVENTS) for count in expected]
 

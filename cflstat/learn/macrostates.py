@@ -14,10 +14,10 @@ from cflstat.learn.judge import Judge
 from cflstat.learn.model import Grouping, Information, Learned
 from cflstat.learn.partition import Partition, cluster, group_means
 from cflstat.learn.predictors import NetworkPredictor, probabilities
-from cflstat.learn.task import MOST_TRAINING_ROWS, Options, Task, standardised
+from cflstat.learn.task import Options, Task, standardised
 from cflstat.limits import MAX_K
 from cflstat.runtime import child_seed
-from cflstat.splits import scatter
+from cflstat.splits import MOST_TRAINING_ROWS, scatter
 
 _FINE_CELLS = 12
 _PILOT_BINS = 20

@@ -21,10 +21,10 @@ from cflstat.learn.features import Features
 from cflstat.learn.losses import class_loss, squared_loss
 from cflstat.learn.network import Network
 from cflstat.learn.selection import Selector
-from cflstat.learn.task import MOST_TRAINING_ROWS, effective_size
+from cflstat.learn.task import effective_size
 from cflstat.learn.training import LossGradient, Trainer
 from cflstat.runtime import chunks, in_threads
-from cflstat.splits import scatter
+from cflstat.splits import MOST_TRAINING_ROWS, scatter
 
 _SELECTION_ROWS = 20_000
 _MOST_LINEAR_COLUMNS = 300

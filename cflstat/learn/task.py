@@ -12,9 +12,6 @@ from cflstat.learn.bins import BINNINGS, Bins, Classes, check_bins
 from cflstat.learn.features import Features
 from cflstat.limits import MAX_K
 
-# Small networks stop improving well before this; further rows are labelled but not trained on.
-MOST_TRAINING_ROWS = 100_000
-
 
 @dataclass(frozen=True, eq=False)
 class Options:

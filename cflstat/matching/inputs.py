@@ -6,12 +6,14 @@ from typing import Any
 
 import pandas as pd
 
+from cflstat.data.account import RowAccount
 from cflstat.data.checks import check_unrevealed
 from cflstat.data.column import Column
 from cflstat.data.expression import Expression
 from cflstat.data.formula import Formula, parse_formula
 from cflstat.data.groups import read_groups
-from cflstat.data.sample import RowAccount, Sample, Study, build_sample, describe_study
+from cflstat.data.sample import Sample, build_sample
+from cflstat.data.study import Study, describe_study
 from cflstat.data.table import Table, unused_name
 from cflstat.errors import CflstatError
 from cflstat.matching.propensity import Regressors

@@ -1,6 +1,6 @@
 """A report's statement of assumptions, and a methods paragraph to adapt for a paper."""
 
-from cflstat.data.sample import Study
+from cflstat.data.study import Study
 from cflstat.records import Contents
 from cflstat.splits import BLOCKS, ORDERS, SCORE_FOLDS
 
@@ -56,8 +56,8 @@ def paragraph(contents: Contents) -> str:
         return text
     if contents.findings is not None and contents.findings.learned_on:
         text += (
-            f" All models were fitted on {contents.findings.learned_on:,} randomly drawn rows, and"
-            " all estimates use only the others."
+            f" {contents.findings.learned_on:,} randomly drawn rows were set aside to fit all"
+            " models, and all estimates use only the others."
         )
     else:
         text += (

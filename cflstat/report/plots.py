@@ -1,6 +1,7 @@
 """Drawing a chart with matplotlib."""
 
 import math
+from importlib import import_module
 from typing import Any
 
 import matplotlib
@@ -14,7 +15,7 @@ from cflstat.report.chart import COLOURS, GREY, Chart
 from cflstat.report.text import one_line
 
 _MARKERS = "osD^v"
-_DASHES = ("-", "--", ":", "-.")
+_DASHES: Any = ("-", "--", ":", "-.")
 _STYLE: Any = {"text.parse_math": False, "text.usetex": False, "font.size": 9}
 _LONGEST_NAME = 48
 
@@ -26,8 +27,8 @@ def draw(chart: Chart, ax: Any = None, managed: bool = True) -> Any:
     down = math.ceil(len(panels) / across)
     with matplotlib.rc_context(_STYLE):
         if ax is None:
-            from_pyplot = managed and __import__("matplotlib.pyplot").pyplot.figure
-            figure = (from_pyplot or Figure)(figsize=chart.inches, layout="constrained")
+            make = import_module("matplotlib.pyplot").figure if managed else Figure
+            figure = make(figsize=chart.inches, layout="constrained")
             grid = list(figure.subplots(down, across, sharex=True, sharey=True, squeeze=False).flat)
         elif len(panels) > 1:
             figure, cells = ax.figure, ax.get_subplotspec().subgridspec(down, across)
@@ -108,7 +109,7 @@ def _label(chart: Chart, first: Any, figure: Any, several: bool) -> None:
     handles = []
     for at, (name, colour) in enumerate(chart.colours.items()):
         shapes = {shape for shape, own in chart.layers.items() if (own["series"] == name).any()}
-        dashes = _DASHES[at % len(_DASHES)] if "line" in shapes else "-"
+        dashes = _DASHES[at % len(_DASHES) if "line" in shapes else 0]
         marker = _MARKERS[at % len(_MARKERS)] if "point" in shapes else ""
         width = 6 if "box" in shapes else 0 if shapes == {"point"} else 1.5
         handles.append(Line2D([], [], color=colour, marker=marker, linestyle=dashes, lw=width))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from cflstat.data.sample import RowAccount
+from cflstat.data.account import RowAccount
 from cflstat.records import Contents, Description
 from cflstat.report import wording
 from cflstat.report.sheets import Sheet, facts, numbers, sheet_of, test_lines
@@ -48,7 +48,7 @@ def effects(contents: Contents, each: Estimates, overall: Sequence[Estimates]) -
     sheets, agreement = [sheet_of(each)], contents.findings.agreement
     if agreement < 1:
         sheets[0] = sheets[0].noting(
-            f"These held-out macrostates match the ones described above for {agreement:.0%} of rows."
+            f"These held-out macrostates match those described above for {agreement:.0%} of rows."
         )
     if "first_stage_f" in (table := contents.findings.diagnostics):
         stage = table[["macrostate", "first_stage", "first_stage_f"]].drop_duplicates("macrostate")

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from cflstat.data.sample import Study
+from cflstat.data.study import Study
 from cflstat.learn.model import Information
 from cflstat.matching.plan import Plan
 
@@ -100,9 +100,9 @@ def sensitivity(outcome_share: float, treatment_share: float) -> str:
 
 def experiment_plan(total: int, margin: float, power: float) -> str:
     return (
-        f"Impose each profile on that many rows chosen at random, {total:,} in all. Macrostates with"
-        f" equal effects will then all be shown equivalent, within {margin:g}, at least {power:.0%}"
-        " of the time. `profiles` has every covariate."
+        f"Impose each profile on that many rows chosen at random, {total:,} in all. Macrostates"
+        f" with equal effects will then all be shown equivalent, within {margin:g}, at least"
+        f" {power:.0%} of the time. `profiles` has every covariate."
     )
 
 

@@ -31,7 +31,8 @@ test_that("R has every option that Python has", {
   options_of <- function(f) unlist(builtins$list(signature(f)$parameters))
   elsewhere <- c(
     predict = "predict.cfl_fit", membership_for = "cfl_membership", summary = "summary.cfl_result",
-    load_fit = "cfl_load", cfl = "cfl", plot = "autoplot.cfl_fit"
+    load_fit = "cfl_load", cfl = "cfl", plot = "autoplot.cfl_fit",
+    soft_scores = NA, to_r = NA, matched_sample = NA
   )
   check <- function(name, f) {
     ours <- get(if (name %in% names(elsewhere)) elsewhere[[name]] else paste0("cfl_", name))
@@ -39,9 +40,9 @@ test_that("R has every option that Python has", {
     expect_identical(setdiff(theirs, names(formals(ours))), character(), label = name)
   }
   is_function <- reticulate::import("inspect")$isfunction
-  for (owner in list(python, python$Fit, python$Match)) {
+  for (owner in list(python, python$graphs, python$Fit, python$Match)) {
     names <- grep("^[a-z]", unlist(builtins$dir(owner)), value = TRUE)
-    for (name in setdiff(names, c("to_r", "matched_sample"))) {
+    for (name in setdiff(names, names(which(is.na(elsewhere))))) {
       member <- reticulate::py_get_attr(owner, name)
       if (is_function(member)) check(name, member)
     }

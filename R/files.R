@@ -1,0 +1,67 @@
+#' Read a data file
+#'
+#' Reads CSV, TSV, Parquet, Excel, Stata, SPSS, RDS or RData, known by the file's ending, exactly as
+#' the command line and Python do. Missing codes become `NA`.
+#'
+#' @param path The file.
+#' @param table The sheet of a workbook or the object of an RData file, if it has several.
+#' @param separator Between the fields of a text file. By default it is detected.
+#' @param decimal `"."` or `","`, in a text file.
+#' @param skip Lines above the header of a text file or sheet.
+#' @param encoding Such as `"latin-1"` or `"utf-16"`. By default UTF-8, or what the file declares.
+#' @param missing The cells of a text file or sheet that mean a missing value. By default NA, N/A,
+#'   NaN, NULL, a full stop and their like.
+#' @param labels Whether a column whose every value has a value label becomes a factor.
+#' @return A data frame.
+#' @examplesIf cfl_ready()
+#' write.csv2(cfl_dataset("nsw"), path <- tempfile(fileext = ".csv"), row.names = FALSE)
+#' str(cfl_read(path, decimal = ","))
+#' @export
+cfl_read <- function(path, table = NULL, separator = NULL, decimal = ".", skip = NULL,
+                     encoding = NULL, missing = NULL, labels = TRUE) {
+  options <- mget(c("table", "separator", "decimal", "skip", "encoding", "missing", "labels"))
+  call_python("read", c(list(path = full_path(path)), options))
+}
+
+#' Tables and reports for a paper
+#'
+#' `cfl_table()` lays out a result. A fit gives its effects, or its profile if it has no treatment;
+#' a match gives its balance. `cfl_report()` writes one self-contained HTML page, which holds no
+#' individual's record.
+#'
+#' @param result Any result of this package, or a data frame.
+#' @param format `"markdown"`, `"latex"` (which needs booktabs), `"html"`, `"text"` or `"word"`. By
+#'   default that of the file's ending, or else Markdown.
+#' @param path The file to write.
+#' @param x A fit or a match.
+#' @param refits For a fit, adds stability from this many refits.
+#' @param outcome,adjust For a match, as in [cfl_effect()].
+#' @return Without `path`, the table's text, for [cat()]. Otherwise the path, invisibly.
+#' @examplesIf cfl_ready()
+#' fit <- cfl(re78 ~ age + educ + re75, cfl_dataset("nsw"), treatment = treat)
+#' cat(cfl_table(cfl_contrasts(fit), "latex"))
+#' @export
+cfl_table <- function(result, format = NULL, path = NULL) {
+  options <- list(format = format, path = full_path(path))
+  text <- if (inherits(result, c("cfl_fit", "cfl_match"))) {
+    call_python("table", c(list(result = whole_reference(result)), options))
+  } else if (inherits(result, "cfl_result")) {
+    call_python("write_sheets", c(list(sheets = result$sheets), options))
+  } else {
+    call_python("table", c(list(result = plain_table(result)), options))
+  }
+  if (is.null(path)) text else invisible(path)
+}
+
+#' @rdname cfl_table
+#' @export
+cfl_report <- function(x, path, refits = 0, outcome = NULL, adjust = FALSE) {
+  options <- list(path = full_path(path))
+  if (inherits(expect_class(x, c("cfl_fit", "cfl_match")), "cfl_fit")) {
+    ask(x, "report", c(options, refits = refits))
+  } else {
+    columns <- list(outcome = substitute(outcome), adjust = substitute(adjust))
+    ask_with_columns(x, "report", columns, options, x$data, parent.frame())
+  }
+  invisible(path)
+}

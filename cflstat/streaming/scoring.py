@@ -1,0 +1,194 @@
+"""One partition's rows, labelled and scored by finished models, as sums."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from cflstat.data.account import RowAccount, RowFilter
+from cflstat.data.column import Column
+from cflstat.data.sample import LACKING_AN_ARM, Sample
+from cflstat.data.study import StudyColumns, checked_chances
+from cflstat.data.table import Table
+from cflstat.describe import membership
+from cflstat.infer.diagnostics import numeric_parts, weighted_sums
+from cflstat.infer.ratios import Moment
+from cflstat.infer.scores import ESTIMANDS, Scores
+from cflstat.learn.features import Encoder, Features
+from cflstat.learn.model import Grouping
+from cflstat.learn.nuisance import Nuisance
+from cflstat.records import Model, Settings
+from cflstat.runtime import chunks
+from cflstat.splits import SCORE_FOLDS
+from cflstat.stages import design_chances, make_scores
+from cflstat.streaming.draw import Selection
+from cflstat.streaming.passes import BUNDLES
+
+# A partition is scored in pieces, so that its size adds little to a worker's memory.
+_CHUNK = 250_000
+
+
+@dataclass(frozen=True, eq=False)
+class Sums:
+    account: RowAccount
+    arrays: dict[str, np.ndarray]
+
+    def __add__(self, other: "Sums") -> "Sums":
+        names = self.arrays | other.arrays
+        arrays = {name: self.arrays.get(name, 0) + other.arrays.get(name, 0) for name in names}
+        return Sums(self.account + other.account, arrays)  # type: ignore[arg-type]
+
+
+@dataclass(frozen=True, eq=False)
+class Adjustment:
+    """`counts` is strata by arms. `usual` has each measure's `usual_value`."""
+
+    encoder: Encoder
+    nuisance: Nuisance
+    counts: np.ndarray
+    effect_groups: Grouping
+    usual: Sequence[float | None]
+
+
+@dataclass(frozen=True, eq=False)
+class Scorer:
+    """`like` has no rows, but the levels of every factor. `shown` are those of the profile."""
+
+    settings: Settings
+    selection: Selection
+    like: Sample
+    shown: Sequence[Sequence[int]]
+    model: Model
+    adjustment: Adjustment | None
+
+    def __call__(self, partition: pd.DataFrame, _: int) -> Sums:
+        pieces = (partition.iloc[rows] for rows in chunks(len(partition), _CHUNK))
+        found = (self._sums(Table(piece)) for piece in pieces if len(piece))
+        return sum(found, Sums(RowAccount(0, {}), {}))
+
+    def _sums(self, table: Table) -> Sums:
+        sample, account, scored, bundle = self._read(table)
+        if not len(sample):
+            return Sums(account, {})
+        features, k = self.model.encoder.transform(sample.covariates), self.model.grouping.k
+        labels = self.model.grouping.label(features)
+        columns = [*sample.measures(), *numeric_parts(sample.covariates, self.shown)]
+        arrays = {
+            "rows": np.bincount(labels, minlength=k),
+            "weight": np.bincount(labels, sample.weights, k),
+            "profile": weighted_sums(
+                columns, lambda r: membership(labels[r], k, sample.weights[r])
+            ),
+            "incomplete": np.any([one.missing for one in sample.covariates], axis=0).sum(),
+        }
+        if self.adjustment is not None:
+            arrays |= self._effect_sums(sample, features, np.where(scored, labels, -1), bundle)
+        return Sums(account, arrays)
+
+    def _read(self, table: Table) -> tuple[Sample, RowAccount, np.ndarray, np.ndarray]:
+        """The rows in use, coded as the learning rows are; which are scored; their bundles."""
+        formula, like, rows = self.settings.formula, self.like, RowFilter(len(table))
+        given, outcomes = (
+            StudyColumns.read(table, self.settings.study),
+            formula.outcome_columns(table),
+        )
+        given.drop_incomplete(rows, outcomes)
+        if given.strata is not None and self.adjustment is not None:
+            lacking = self.adjustment.counts.min(axis=1) == 0
+            rows.drop(lacking[_coded(given.strata, like.strata).codes], LACKING_AN_ARM)
+        kept = slice(None) if rows.kept.all() else np.flatnonzero(rows.kept)
+
+        def each(columns: Sequence[Column], known: Sequence[Column]) -> tuple[Column, ...]:
+            return tuple(_coded(c.take(kept), one) for c, one in zip(columns, known, strict=True))
+
+        def single(column: Column | None, known: Column | None) -> Column | None:
+            return None if column is None else _coded(column.take(kept), known)
+
+        chances = given.propensity
+        sample = Sample(
+            rows=np.flatnonzero(rows.kept),
+            outcomes=each(outcomes, like.outcomes),
+            covariates=each(formula.covariate_columns(table), like.covariates),
+            weights=(np.ones(len(table)) if given.weights is None else given.weights.values)[kept],
+            treatment=single(given.treatment, like.treatment),
+            strata=single(given.strata, like.strata),
+            propensity=None if chances is None else checked_chances(chances.take(kept)),
+            instrument=single(given.instrument, like.instrument),
+        )
+        scored = ~self.selection.set_aside(table, given.cluster)
+        return (
+            sample,
+            rows.account,
+            scored[kept],
+            self.selection.bundles(table, given.cluster)[kept],
+        )
+
+    def _effect_sums(
+        self, sample: Sample, features: Features, labels: np.ndarray, bundle: np.ndarray
+    ) -> dict[str, np.ndarray]:
+        """Rows labelled -1 take no part."""
+        assert self.adjustment is not None
+        adjustment, k, weights = self.adjustment, self.model.grouping.k, sample.weights
+        scores, everyone = self._scores(adjustment, sample, features, bundle), np.minimum(labels, 0)
+
+        def summed(moments: list[Moment], groups: np.ndarray, count: int) -> np.ndarray:
+            """Moments by four sums by bundles by groups."""
+            cell = bundle * (count + 1) + groups + 1
+            sums = [
+                [np.bincount(cell, term, BUNDLES * (count + 1)) for term in _terms(one, weights)]
+                for one in moments
+            ]
+            return np.reshape(sums, (len(moments), 4, BUNDLES, count + 1))[..., 1:]
+
+        moments = {
+            name: [scores.moment(*column, name, weights) for column in scores.columns]
+            for name in ESTIMANDS
+        }
+        own, groups = moments[scores.estimand], adjustment.effect_groups
+        arrays = {name: summed(found, everyone, 1) for name, found in moments.items()}
+        arrays["effects"] = summed(own, labels, k)
+        if groups is not self.model.grouping:
+            predicted = np.where(labels < 0, -1, groups.label(features))
+            arrays["effect groups"] = summed(own, predicted, groups.k)
+        if sample.instrument is not None:
+            arrays["first stage"] = summed([scores.partialled(0, 1).first_stage()], labels, k)
+
+        used, arms = labels >= 0, scores.chances.shape[1]
+        cell = (sample.assigned * k + labels)[used]
+        sizes = np.bincount(bundle[used] * arms * k + cell, minlength=BUNDLES * arms * k)
+        events = [
+            np.bincount(cell, outcome[used] != usual, arms * k)
+            for outcome, usual in zip(scores.outcomes, adjustment.usual, strict=True)
+        ]
+        return arrays | {
+            "sizes": sizes.reshape(BUNDLES, arms, k),
+            "events": np.reshape(events, (-1, arms, k)),
+        }
+
+    def _scores(
+        self, adjustment: Adjustment, sample: Sample, features: Features, bundle: np.ndarray
+    ) -> Scores:
+        known = self.settings.study.propensity != "estimate"
+        if sample.strata is not None:
+            features = adjustment.encoder.transform(sample.adjusters)
+        chances = design_chances(sample, known, adjustment.counts)
+        fitted = adjustment.nuisance.predict(features, bundle % SCORE_FOLDS, chances)
+        outcomes = np.array([measure.values for measure in sample.measures()])
+        return make_scores(sample, outcomes, fitted, known)
+
+
+def _terms(moment: Moment, weights: np.ndarray) -> list[np.ndarray]:
+    """What `totals` needs to rebuild the moment from its sums."""
+    noise = moment.noise
+    lever = weights * (moment.denominator if noise is None else noise.lever)
+    error = lever * (1 if noise is None else noise.residual)
+    return [weights * moment.numerator, weights * moment.denominator, lever**2, error**2]
+
+
+def _coded(column: Column, like: Column | None) -> Column:
+    """A partition may lack levels, or hold a column that is wholly missing as another type."""
+    assert like is not None
+    if like.levels is None:
+        return replace(column, levels=None) if column.missing.all() else column
+    return replace(column.as_factor().with_levels(like.levels), ordered=like.ordered)
