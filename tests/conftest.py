@@ -18,19 +18,7 @@ def real_data():
     """Read one of the public data sets that may not be redistributed."""
     if "CFLSTAT_DATA" not in os.environ:
         pytest.skip("CFLSTAT_DATA does not name the folder of real data sets")
-
-    def read(name):
-        path = Path(os.environ["CFLSTAT_DATA"]) / name
-        if path.suffix == ".dta":
-            return pd.read_stata(path)
-        if path.suffix == ".csv":
-            return pd.read_csv(path)
-        import rdata
-
-        found = rdata.read_rds(path) if path.suffix == ".rds" else rdata.read_rda(path)[path.stem]
-        return found.reset_index(drop=True)
-
-    return read
+    return lambda name: cs.read(Path(os.environ["CFLSTAT_DATA"]) / name)
 
 
 @pytest.fixture(scope="session")

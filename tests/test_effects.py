@@ -91,7 +91,7 @@ def test_held_out_labels_ignore_their_own_and_later_outcomes(target):
 
     def labels_after_scrambling(block):
         stages, rows = Stages(sample, contents.settings), np.flatnonzero(blocks == block)
-        values = stages._task.classes.codes if target == "outcome" else stages._effect_task.views.T
+        values = stages.task.classes.codes if target == "outcome" else stages._effect_task.views.T
         for arm in (0, 1):
             own = rows[sample.arm[rows] == arm]
             values[own] = values[own[::-1]]

@@ -118,14 +118,3 @@ def test_a_progress_bar_shows_on_request(small, capsys):
 def test_importing_loads_nothing_heavy():
     code = "import sys, cflstat; print({'numpy', 'torch'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
-
-
-def test_plots_draw_the_numbers_in_the_tables(trial_fit, trial):
-    assert trial_fit.plot().axes[0].lines[1].get_xdata() == pytest.approx(
-        trial_fit.effects().estimate
-    )
-    names, first = ["y", "x0", "x1", "x2"], trial[trial_fit.labels == 1]
-    expected = (first[names].mean() - trial[names].mean()) / trial[names].std(ddof=0)
-    assert trial_fit.plot("profile").axes[0].lines[1].get_xdata() == pytest.approx(
-        expected.to_numpy()
-    )

@@ -284,7 +284,9 @@ def test_plots_show_every_covariate_and_keep_names_as_text(study):
         "x0",
         "$\\bad$",
     }
-    assert len(overlap.axes[0].patches) == 4
+    for outline in overlap.axes[0].lines[1:]:  # each bin's height stands twice
+        assert abs(outline.get_ydata().sum()) == pytest.approx(200)
+    assert len(overlap.axes[0].lines) == 3
 
 
 @pytest.mark.parametrize(

@@ -135,7 +135,8 @@ def _text(request: _Request) -> pd.DataFrame:
 
 def _excel(request: _Request) -> pd.DataFrame:
     with pd.ExcelFile(request.path, engine="calamine") as book:
-        frame = book.parse(
+        frame = pd.read_excel(
+            book,
             _chosen(request.table, book.sheet_names, "sheet"),
             skiprows=request.skip,
             na_values=["", *request.missing],

@@ -127,10 +127,11 @@ class StructureQuestions(Fitted):
         added = {
             unused_name(name, values.columns): table[name] for name in ("macrostate", "assign")
         }
-        shown = table[["macrostate", "assign"]].join(values.iloc[:, :8], rsuffix="_")
+        shown = table[["macrostate", "assign"]]
+        others = values.iloc[:, :8].rename(columns=lambda name: unused_name(name, shown.columns))
         return ExperimentPlan(
             "Profiles to intervene on",
-            shown,
+            shown.join(others),
             (wording.experiment_plan(int(each.sum()), *shares[:2]),),
             profiles=values.assign(**added),
             rows=sample.rows[rows],

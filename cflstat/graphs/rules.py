@@ -104,12 +104,15 @@ class Rules:
             for part in combinations(self.given, size)
         ][:16]
         for near in (group, target):
+            seen: list[Group] = []
             for kept in subsets:
-                if (found := self._screen(target, group, near, kept, ())) is not None:
+                found = self._screen(target, group, near, kept, ())
+                # Giving up part of the condition weakens the term, so it must buy a smaller group.
+                if found is not None and not any(set(one) <= set(found) for one in seen):
+                    seen.append(found)
                     source = "Proposition 4" if kept == self.given else "Proposition 5"
                     fact = statement(target, group, found + kept)
                     yield Term(group, found, _less(self.given, kept), source, (fact,))
-                    break
         for order in permutations(group) if 1 < len(group) <= 3 else ():
             for kept in subsets:
                 if (term := self._staged(target, order, kept)) is not None:

@@ -68,8 +68,9 @@ def cluster_bundles(cluster: Column, seed: int) -> np.ndarray:
 
 def _count(settings: Settings, variables: list[str], partition: pd.DataFrame, _: int) -> Census:
     table, rows = Table(partition), RowFilter(len(partition))
+    variables, texts = (one if len(table) else [] for one in (variables, settings.formula.outcomes))
     given = StudyColumns.read(table, settings.study)
-    outcomes = [one for text in settings.formula.outcomes for one in evaluate(text, table, {})]
+    outcomes = [one for text in texts for one in evaluate(text, table, {})]
     given.drop_incomplete(rows, outcomes)
     kept = np.flatnonzero(rows.kept)
     columns = [*outcomes, given.treatment, given.instrument, given.strata]

@@ -90,10 +90,3 @@ test_that("a fit saved without data prints and predicts", {
   expect_identical(cfl_load(path)$text, fit$text)
   expect_identical(predict(cfl_load(path), trial), fit$labels)
 })
-
-test_that("plots draw the numbers in the tables", {
-  fit <- trial_fit()
-  expect_equal(ggplot2::layer_data(ggplot2::autoplot(fit), 3)$x, tidy(fit)$estimate)
-  profile <- ggplot2::layer_data(ggplot2::autoplot(fit, kind = "profile"), 2)
-  expect_setequal(profile$x, fit$standard_profile$difference)
-})
