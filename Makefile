@@ -13,10 +13,19 @@ WITH_R := PATH="$(RENV)/bin:$$PATH" RETICULATE_PYTHON="$(BIN)/python" R_LIBS="$(
 # rpy2 needs conda's C++ library loaded before pandas loads the system's.
 WITH_RPY2 = $(WITH_R) RPY2_CFFI_MODE=ABI LD_PRELOAD="$(wildcard $(RENV)/lib/libstdc++.so.6)"
 
-.PHONY: demo test test-python test-r lint lint-r man bench r
+PEERS := $(CURDIR)/build/peers
+WITH_PEERS := RSCRIPT=$(PEERS)/r/bin/Rscript CFL_PYTHON=$(PEERS)/cfl/bin/python \
+	PEER_PYTHON=$(PEERS)/python/bin/python ACIC=$(PEERS)/acic/causallib/datasets/data/acic_challenge_2016
+BENCH ?= speed matching_speed scale features recovery power confounding validity further_validity \
+	matching_validity large_validity coarsening discovery refutation
+PAPER := paper_nsw paper_newspapers paper_redlining
+DATA := $(abspath $(CFLSTAT_DATA))
+
+.PHONY: demo test test-python test-r lint lint-r man vignettes bench r installed-r
 
 demo: $(VENV)/.installed
-	@$(BIN)/python vignettes/nsw.py
+	@mkdir -p build && cd build && $(abspath $(BIN))/python ../vignettes/nsw.py
+	@echo "The report is in build/nsw.html."
 
 test: r
 	@$(MAKE) --no-print-directory test-r test-python
@@ -37,8 +46,7 @@ lint: $(VENV)/.installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-lint-r: r
-	mkdir -p build/rlib && $(WITH_R) R CMD INSTALL --no-docs -l build/rlib .
+lint-r: installed-r
 	$(WITH_R) LINTR_ERROR_ON_LINT=true Rscript -e 'library(cflstat); library(testthat)' \
 		-e 'found <- lapply(c("R", "benchmarks", "cflstat", "tests", "vignettes"), lintr::lint_dir)' \
 		-e 'invisible(lapply(found, print))'
@@ -46,9 +54,25 @@ lint-r: r
 man: r
 	$(WITH_R) Rscript -e 'roxygen2::roxygenise(load_code = "source")'
 
-bench: $(VENV)/.installed
-	for script in recovery validity further_validity power confounding speed \
-		matching_validity matching_speed; do $(BIN)/python benchmarks/$$script.py || exit; done
+# Those on real data run where CFLSTAT_DATA names their folder. All write to build/vignettes.
+vignettes: installed-r
+	mkdir -p build/vignettes
+	cd build/vignettes && for name in coarsening graphs $(if $(CFLSTAT_DATA),$(PAPER)); do \
+		$(BIN)/python ../../vignettes/$$name.py $(DATA) >$$name.txt || exit; done
+	$(if $(CFLSTAT_DATA),cd build/vignettes && $(WITH_R) Rscript ../../vignettes/star.R $(DATA) >star.txt)
+	$(WITH_R) Rscript -e 'for (file in Sys.glob("vignettes/*.Rmd"))' \
+		-e 'rmarkdown::render(file, output_dir = "build/vignettes", quiet = TRUE)'
+
+bench: installed-r $(PEERS)/.installed
+	for name in $(BENCH); do $(WITH_PEERS) $(BIN)/python benchmarks/$$name.py || exit; done
+	$(WITH_R) Rscript benchmarks/bridge_speed.R
+
+$(PEERS)/.installed: benchmarks/peers/install
+	PYTHON=$(PYTHON) TORCH_SOURCE="$(TORCH_SOURCE)" bash $< $(PEERS)
+	touch $@
+
+installed-r: r
+	mkdir -p build/rlib && $(WITH_R) R CMD INSTALL --no-docs -l build/rlib .
 
 r: $(if $(shell command -v micromamba),$(RENV)/.installed)
 

@@ -14,8 +14,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from common import arguments, header, row
+from measure import timed
 from scipy.special import expit
-from speed import timed
 
 import cflstat as cs
 

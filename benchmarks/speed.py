@@ -1,80 +1,95 @@
-"""Warm fitting times beside the cfl package, import time, and the multiplier bootstrap.
+"""Warm times, peak memory and accuracy beside cfl, grf, EconML and a do-it-yourself baseline.
 
-Set CFL_PYTHON to the Python of an environment with cfl==1.3.3 and tensorflow-cpu==2.15.0.
+CFL_PYTHON, PEER_PYTHON and RSCRIPT name the peers' interpreters. `make bench` sets them.
 """
 
-import json
 import os
-import subprocess
+import re
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 from common import arguments, header, row
+from measure import contender
 from sklearn.metrics import adjusted_rand_score
-from studies import FORMULA, Design, simulate
+from studies import Design, simulate
 from worlds import quadrants
 
 import cflstat as cs
 
-
-def timed(job, repeats):
-    seconds = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        result = job()
-        seconds.append(time.perf_counter() - start)
-    return float(np.median(seconds)), result
-
-
-def run_peer(x, y, repeats):
-    script = Path(__file__).resolve().parent / "peers" / "run_cfl.py"
-    with tempfile.TemporaryDirectory() as folder:
-        np.savez(Path(folder) / "data.npz", x=x, y=y)
-        command = [os.environ["CFL_PYTHON"], script, "data.npz", "4", str(repeats)]
-        done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True)
-    return json.loads(done.stdout.splitlines()[-1])
+HERE = Path(__file__).resolve().parent
+COMMANDS = {
+    "groups": [sys.executable, HERE / "contenders.py", "our_groups"],
+    "effects": [sys.executable, HERE / "contenders.py", "our_effects"],
+    "boosted trees and KMeans": [sys.executable, HERE / "contenders.py", "trees"],
+    "cfl": [os.environ.get("CFL_PYTHON"), HERE / "contenders.py", "cfl"],
+    "EconML": [os.environ.get("PEER_PYTHON"), HERE / "contenders.py", "econml"],
+    "grf": [os.environ.get("RSCRIPT"), HERE / "peers" / "time_grf.R"],
+}
 
 
-def against_cfl(rows, repeats):
-    x, y, truth = quadrants(rows, np.random.default_rng(0))
-    data = x.assign(y=y)
-    cs.cfl("y ~ .", data[:300], k=4)  # warm up
-    seconds, fit = timed(lambda: cs.cfl("y ~ .", data, k=4, progress=False), repeats)
-    cells = [f"{rows:,} x 12", f"{seconds:.2f}", f"{adjusted_rand_score(truth, fit.labels):.2f}"]
-    if "CFL_PYTHON" in os.environ:
-        peer = run_peer(x.to_numpy(), y, repeats)
-        accuracy = adjusted_rand_score(truth, peer["labels"])
-        cells += [f"{peer['seconds']:.2f}", f"{accuracy:.2f}", f"{peer['seconds'] / seconds:.1f}"]
-    row(*cells)
+def groups(rows, rng):
+    x, y, truth = quadrants(rows, rng)
+    return x.assign(y=y), lambda found: f"ARI {adjusted_rand_score(truth, found['labels']):.2f}"
 
 
-def import_seconds():
-    code = "import time; t = time.perf_counter(); import cflstat; print(time.perf_counter() - t)"
-    return float(subprocess.check_output([sys.executable, "-c", code]))
+def trial(rows, rng, confounding=""):
+    study = simulate(Design(rows, effect="step", size=0.5, confounding=confounding), rng)
+    return study.data, lambda found: f"off by {abs(found['ate'] - study.effects.mean()):.3f}"
 
+
+def confounded(rows, rng):
+    return trial(rows, rng, "smooth")
+
+
+def nsw(*_):
+    data = cs.datasets.load("nsw").eval("y = re78 - re75").rename(columns={"treat": "d"})
+    return data[["y", "d", "age", "educ", "re75"]].sample(frac=1, random_state=0), lambda _: ""
+
+
+# The table, its rows, the chance of treatment, our job and the peers
+CASES = {
+    "4 macrostates, 10,000 x 12": (
+        groups,
+        10_000,
+        "NA",
+        "groups",
+        ["cfl", "boosted trees and KMeans"],
+    ),
+    "4 macrostates, 100,000 x 12": (
+        groups,
+        100_000,
+        "NA",
+        "groups",
+        ["cfl", "boosted trees and KMeans"],
+    ),
+    "Experiment, 10,000 x 10": (trial, 10_000, 0.5, "effects", ["grf", "EconML"]),
+    "Experiment, 100,000 x 10": (trial, 100_000, 0.5, "effects", ["EconML"]),
+    "Estimated propensity, 10,000 x 10": (confounded, 10_000, "NA", "effects", ["grf", "EconML"]),
+    "Estimated propensity, 100,000 x 10": (confounded, 100_000, "NA", "effects", ["EconML"]),
+    "NSW, 445 x 3": (nsw, 445, 185 / 445, "effects", ["grf"]),
+}
 
 if __name__ == "__main__":
-    repeats = arguments(__doc__, runs=5).runs
-    header("Four macrostates", "cflstat s", "ARI", "cfl s", "ARI", "Times as fast")
-    against_cfl(10_000, repeats)
-    against_cfl(100_000, 1)
-
-    print()
-    header("Job", "Seconds")
-    row("`import cflstat`", f"{import_seconds():.3f}")
-    nsw = cs.datasets.load("nsw")
-    formula = "I(re78 - re75) ~ age + educ + re75"
-    row(
-        "NSW, 445 rows", f"{timed(lambda: cs.cfl(formula, nsw, treatment='treat'), repeats)[0]:.2f}"
-    )
-    for rows in (10_000, 100_000):
-        study = simulate(Design(rows), np.random.default_rng(0))
-        options = {**study.options, "progress": False}
-        seconds, fit = timed(lambda s=study, o=options: cs.cfl(FORMULA, s.data, **o), 3)
-        row(f"Fit, effects and tests, {rows:,} x 10", f"{seconds:.2f}")
-    row(
-        "9,999 multiplier draws on 100,000 rows", f"{timed(lambda: fit.bootstrap(9_999), 3)[0]:.3f}"
-    )
+    options = arguments(__doc__, runs=3)
+    header("Job", "Tool", "Seconds", "Times cflstat's", "Peak GB", "Accuracy")
+    for name, (make, rows, chance, job, peers) in CASES.items():
+        if not re.search(options.only, name):
+            continue
+        table, accuracy = make(rows, np.random.default_rng([options.first_seed, 11]))
+        with tempfile.TemporaryDirectory() as folder:
+            os.chdir(folder)  # cfl writes where it runs
+            table.to_csv("table.csv", index=False)
+            ours = contender(*COMMANDS[job], "table.csv", chance, options.runs)
+            repeats = options.runs if rows < 1_000 else 1
+            found = {
+                peer: contender(*COMMANDS[peer], "table.csv", chance, repeats)
+                for peer in peers
+                if COMMANDS[peer][0]
+            }
+            os.chdir(HERE)
+        for tool, one in {"cflstat": ours, **found}.items():
+            figures = (one["seconds"], one["seconds"] / ours["seconds"], one["gigabytes"])
+            cells = map(format, figures, (".2f", ".1f", ".1f"))
+            row(name * (one is ours), tool, *cells, accuracy(one))

@@ -57,7 +57,8 @@ def test_every_format(tmp_path):
 
 def test_r_files(r, tmp_path):
     save = r("""function(rds, rda) {
-        one <- data.frame(name = c("Ana", "Bo", "Cy"), age = c(31L, NA, 47L), pay = c(1.5, 20.25, -3))
+        one <- data.frame(name = c("Ana", "Bo", "Cy"), age = c(31L, NA, 47L))
+        one$pay <- c(1.5, 20.25, -3)
         saveRDS(one, rds)
         two <- data.frame(day = as.Date(c("2020-01-02", NA)), f = factor(c("NA", NA)))
         two$job <- haven::labelled_spss(c(2, 9), c(paid = 2, refused = 9), na_values = 9)

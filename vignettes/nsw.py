@@ -5,3 +5,4 @@ import cflstat as cs
 nsw = cs.datasets.load("nsw")
 fit = cs.cfl("I(re78 - re75) ~ age + educ + re75", nsw, treatment="treat", propensity="design")
 print(fit)
+fit.report("nsw.html")

@@ -13,8 +13,9 @@ test_that("matching gives MatchIt's rows and effect", {
   expect_equal(tidy(ours)$std_difference_after, unname(summary(theirs)$sum.matched[, 3]))
   expect_identical(cfl_effect(ours, "re78", ~ age + re74, by = married)$table$group, c("0", "1"))
   expect_identical(tidy(cfl_rosenbaum(ours, re78, 1:2))$gamma, c(1, 2))
-  expect_length(ggplot2::layer_data(ggplot2::autoplot(ours), 3)$x, 20)
-  expect_equal(sum(ggplot2::layer_data(ggplot2::autoplot(ours, "overlap"))$count), 4)
+  expect_length(ggplot2::layer_data(ggplot2::autoplot(ours), 4)$x, 20)
+  bars <- ggplot2::layer_data(ggplot2::autoplot(ours, "overlap"), 2)
+  expect_equal(sum(abs(bars$ymax - bars$ymin)), 200)
 })
 
 test_that("cfl() accepts a matchit object", {
