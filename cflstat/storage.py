@@ -2,6 +2,7 @@
 
 import io
 from dataclasses import replace
+from typing import IO, Any, cast
 
 from cflstat import archive, records
 from cflstat.data.account import RowAccount
@@ -50,9 +51,20 @@ def storable(contents: Contents, data: bool, model: bool) -> Contents:
     )
 
 
+class _Sink(io.RawIOBase):
+    """Unlike BytesIO, it gives up its content without a copy, which for R can be gigabytes."""
+
+    def __init__(self) -> None:
+        self.content = bytearray()
+
+    def write(self, data: Any) -> int:
+        self.content += data
+        return len(data)
+
+
 def dumps(record: object) -> bytearray:
-    archive.dump(record, file := io.BytesIO())
-    return bytearray(file.getbuffer())
+    archive.dump(record, cast(IO[bytes], sink := _Sink()))
+    return sink.content
 
 
 def write(contents: Contents, path: PathLike) -> None:

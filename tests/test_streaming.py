@@ -31,7 +31,9 @@ def large():
 
 @pytest.fixture(scope="module")
 def folder(large, tmp_path_factory):
-    dd.from_pandas(large, 5).to_parquet(path := tmp_path_factory.mktemp("large"))
+    # Unused columns make Dask fuse partitions.
+    wide = large.assign(**{f"z{at}": 0.0 for at in range(12)})
+    dd.from_pandas(wide, 5).to_parquet(path := tmp_path_factory.mktemp("large"))
     return path
 
 

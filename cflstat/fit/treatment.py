@@ -146,9 +146,9 @@ class TreatmentQuestions(Fitted):
         base = self._findings.layout.macrostates()
         labels = pd.concat(base.assign(term=base["term"] + f", q{s:g}", quantile=s) for s in shares)
         notes = [wording.estimand(self._contents.settings.study)]
-        return summarise(
-            quantile_effects(self._trial, shares), labels, "Quantile effects", level, notes
-        )
+        with one_thread():
+            joint = quantile_effects(self._trial, shares)
+        return summarise(joint, labels, "Quantile effects", level, notes)
 
     def projection(self, covariates: Names, *, level: float = 0.95, data: Any = None) -> Estimates:
         """The best linear projection of the effect on the named pre-treatment covariates."""

@@ -9,6 +9,7 @@ from cflstat.infer.covariance import Joint, Linearised, average, side_by_side
 from cflstat.infer.effects import Trial
 from cflstat.infer.ratios import group_ratios
 from cflstat.infer.scores import Scores
+from cflstat.runtime import in_threads
 
 # The slope of the quantile function is measured over this many standard errors either side.
 _WINDOW = 2.0
@@ -36,7 +37,10 @@ def quantile_effects(trial: Trial, shares: Sequence[float]) -> Joint:
         )
         return trial.guarded(side_by_side([pair.combine(difference) for pair in both]))
 
-    return average(side_by_side([one_share(own, s) for s in shares]) for own in trial.labels)
+    def one_order(labels: np.ndarray) -> Joint:
+        return side_by_side([one_share(labels, share) for share in shares]).joint()
+
+    return average(in_threads(one_order, trial.labels))
 
 
 class _Arm:
@@ -49,6 +53,7 @@ class _Arm:
         self._rows = rows[np.argsort(self._values[rows], kind="stable")]
         self._mass = trial.sample.weights * scores.balancing(arm, side)
         self._residuals = np.sort((self._values - self._means)[rows])
+        self._by_mean = np.argsort(self._means)  # a search for sorted values stays in the cache
 
     def quantiles(self, labels: np.ndarray, share: float) -> Linearised:
         k = self._trial.k
@@ -66,7 +71,8 @@ class _Arm:
 
         # Weighting alone inherits the propensity's errors; a model of P(Y <= q) corrects them.
         threshold = at(np.full(k, share))[labels]
-        predicted = np.searchsorted(self._residuals, threshold - self._means) / len(self._residuals)
+        predicted, gaps = np.empty(len(labels)), (threshold - self._means)[self._by_mean]
+        predicted[self._by_mean] = np.searchsorted(self._residuals, gaps) / len(self._residuals)
         below = self._scores.arm_mean(self._values <= threshold, predicted, self._arm, self._side)
         reached = group_ratios(below, labels, k, self._trial.sample)
         centre = 2 * share - np.nan_to_num(reached.estimate)

@@ -1,6 +1,6 @@
 """What must be known of all rows before any is drawn: counts, and the levels of factors."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -10,7 +10,7 @@ import pandas as pd
 
 from cflstat.data.account import RowFilter
 from cflstat.data.column import Column
-from cflstat.data.expression import Expression
+from cflstat.data.expression import quote
 from cflstat.data.formula import evaluate
 from cflstat.data.study import StudyColumns
 from cflstat.data.table import Table
@@ -46,18 +46,8 @@ class Census:
         return np.cumsum([0, *self.lengths[:-1]]).tolist()
 
 
-def take_census(table: Any, settings: Settings) -> Census:
-    formula = settings.formula
-    # A plain number has no levels, so most columns need not be read at all.
-    variables = [
-        text
-        for text in formula.variables
-        if (one := Expression(text)).columns != [one.name]
-        or table.dtypes[one.name].kind not in "biuf"
-    ]
-    read = [*formula.outcome_sources, *settings.study.columns]
-    read += [name for text in variables for name in Expression(text).columns]
-    return total(partial(_count, settings, variables), table[list(dict.fromkeys(read))])
+def take_census(partitions: Sequence[Any], settings: Settings) -> Census:
+    return total(partial(_count, settings), partitions)
 
 
 def cluster_bundles(cluster: Column, seed: int) -> np.ndarray:
@@ -66,9 +56,12 @@ def cluster_bundles(cluster: Column, seed: int) -> np.ndarray:
     return bundles_of(names, child_seed(stream(seed, "bundles")))[cluster.codes]
 
 
-def _count(settings: Settings, variables: list[str], partition: pd.DataFrame, _: int) -> Census:
+def _count(settings: Settings, partition: pd.DataFrame) -> Census:
     table, rows = Table(partition), RowFilter(len(partition))
-    variables, texts = (one if len(table) else [] for one in (variables, settings.formula.outcomes))
+    formula = settings.formula
+    numbers = {quote(str(name)) for name, kind in partition.dtypes.items() if kind.kind in "biuf"}
+    variables = [text for text in formula.variables if text not in numbers]
+    variables, texts = (variables, formula.outcomes) if len(table) else ([], ())
     given = StudyColumns.read(table, settings.study)
     outcomes = [one for text in texts for one in evaluate(text, table, {})]
     given.drop_incomplete(rows, outcomes)

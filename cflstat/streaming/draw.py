@@ -48,9 +48,9 @@ class Selection:
 
 @dataclass(frozen=True, eq=False)
 class Drawn:
-    """`table` holds the rows to learn from, out of the Dask table `source`."""
+    """`table` holds the rows to learn from, out of the Dask table's delayed `partitions`."""
 
-    source: Any
+    partitions: list[Any]
     census: Census
     selection: Selection
     table: Table
@@ -91,11 +91,12 @@ def draw_learning_rows(table: Any, settings: Settings) -> Drawn:
             " use as one table in memory, for example with compute()."
         )
     needed = [*formula.outcome_sources, *formula.covariate_sources, *study.columns]
-    table = table[list(dict.fromkeys(needed))]
-    census = take_census(table, settings)
+    # Every pass reads these same partitions: Dask would fuse them differently for fewer columns.
+    partitions = table[list(dict.fromkeys(needed))].to_delayed()
+    census = take_census(partitions, settings)
     selection = _select(census, settings)
-    parts = total(partial(_pick, selection, study.cluster), table, census.starts)
-    return Drawn(table, census, selection, Table(_joined(parts)))
+    parts = total(partial(_pick, selection, study.cluster), partitions, census.starts)
+    return Drawn(partitions, census, selection, Table(_joined(parts)))
 
 
 def _select(census: Census, settings: Settings) -> Selection:
@@ -124,9 +125,7 @@ def _select(census: Census, settings: Settings) -> Selection:
     return Selection(settings.seed, MOST_TRAINING_ROWS / sizes[first].sum(), chosen)
 
 
-def _pick(
-    selection: Selection, cluster: str | None, partition: pd.DataFrame, _: int
-) -> list[pd.DataFrame]:
+def _pick(selection: Selection, cluster: str | None, partition: pd.DataFrame) -> list[pd.DataFrame]:
     table = Table(partition)
     return [partition[selection.drawn(table, table.factor(cluster) if cluster else None)]]
 

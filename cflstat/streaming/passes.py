@@ -16,10 +16,13 @@ BUNDLES = 4_096
 
 
 def total(
-    job: Callable[[pd.DataFrame, int], _Sum], table: Any, starts: Sequence[int] | None = None
+    job: Callable[[pd.DataFrame], _Sum], partitions: Sequence[Any], starts: Sequence[int] = ()
 ) -> _Sum:
-    """The sum of `job(partition, its first row's position)`, in an order no scheduler changes."""
-    shared, partitions = delayed(job, traverse=False), table.to_delayed()
+    """The sum of `job` over delayed partitions, in an order that no scheduler changes.
+
+    Each partition is indexed by position in the table, counted from its entry in `starts`.
+    """
+    shared = delayed(job, traverse=False)
     firsts = zip(partitions, starts or [0] * len(partitions), strict=True)
     parts = [delayed(_apply)(shared, partition, start) for partition, start in firsts]
     while len(parts) > 1:
@@ -28,8 +31,8 @@ def total(
     return parts[0].compute()
 
 
-def _apply(job: Callable[[pd.DataFrame, int], _Sum], partition: pd.DataFrame, start: int) -> _Sum:
-    return job(partition.set_axis(pd.RangeIndex(start, start + len(partition))), start)
+def _apply(job: Callable[[pd.DataFrame], _Sum], partition: pd.DataFrame, start: int) -> _Sum:
+    return job(partition.set_axis(pd.RangeIndex(start, start + len(partition))))
 
 
 def lottery(keys: np.ndarray, salt: int) -> np.ndarray:

@@ -62,7 +62,7 @@ class Scorer:
     model: Model
     adjustment: Adjustment | None
 
-    def __call__(self, partition: pd.DataFrame, _: int) -> Sums:
+    def __call__(self, partition: pd.DataFrame) -> Sums:
         pieces = (partition.iloc[rows] for rows in chunks(len(partition), _CHUNK))
         found = (self._sums(Table(piece)) for piece in pieces if len(piece))
         return sum(found, Sums(RowAccount(0, {}), {}))

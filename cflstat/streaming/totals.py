@@ -37,7 +37,7 @@ def with_other_rows(contents: Contents, stages: Stages, drawn: Drawn) -> Content
         adjustment = Adjustment(stages.adjusting_encoder, stages.nuisance, counts, groups, usual)
     shown, like = list(map(common_levels, sample.covariates)), sample.take(np.arange(0))
     scorer = Scorer(settings, drawn.selection, like, shown, contents.model, adjustment)
-    sums = total(scorer, drawn.source, drawn.census.starts)
+    sums = total(scorer, drawn.partitions, drawn.census.starts)
 
     findings, what = contents.findings, "The rules describe"
     if findings is not None and adjustment is not None and isinstance(stages.scores, Scores):
