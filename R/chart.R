@@ -32,7 +32,7 @@ chart_layer <- function(shape, marks, chart) {
   path <- ggplot2::aes(.data$x, .data$y, colour = .data$series, linetype = .data$series)
   spots <- ggplot2::aes(
     .data$x, .data$y,
-    colour = .data$series, shape = .data$series, size = 2 * sqrt(.data$size)
+    colour = .data$series, shape = .data$series, size = 2.8 * sqrt(.data$size)
   )
   words <- ggplot2::aes(.data$x, .data$y, label = .data$label, size = 3.2 * .data$size)
   head <- ggplot2::arrow(20, ggplot2::unit(0.1, "inches"), type = "closed")

@@ -1,6 +1,7 @@
 """The command line's options. Nothing heavy is imported until they are parsed."""
 
 import argparse
+import io
 import sys
 import warnings
 from collections.abc import Sequence
@@ -117,6 +118,8 @@ def _parser() -> argparse.ArgumentParser:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = vars(_parser().parse_args(arguments))
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         from cflstat.commands import run
 

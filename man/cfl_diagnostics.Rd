@@ -37,7 +37,7 @@ cfl_sensitivity(
 \item{outcome_share, treatment_share}{Shares of remaining variance that the confounder explains.}
 }
 \value{
-A report that \code{\link[generics:tidy]{tidy()}} turns into a data frame.
+A report that \code{\link[=tidy]{tidy()}} turns into a data frame.
 }
 \description{
 \code{cfl_diagnostics()} gives each macrostate's arm counts, control mean, balance and attrition, and

@@ -41,7 +41,7 @@ is fitted to 40\% of the rows and leaves the rest to the graph.}
 }
 \value{
 A \code{cfl_graph}, with \code{edges}, the \code{undecided} among them, an \code{adjacency} matrix, and the
-texts \code{dot}, \code{dagitty} and \code{dagitty_class}. It has \code{\link[generics:tidy]{tidy()}} and \code{\link[=plot]{plot()}} methods.
+texts \code{dot}, \code{dagitty} and \code{dagitty_class}. It has \code{\link[=tidy]{tidy()}} and \code{\link[=plot]{plot()}} methods.
 }
 \description{
 The search assumes independent rows, and that no common cause is hidden. Factors, and numbers

@@ -37,7 +37,7 @@ cross them.}
 \item{alpha}{The significance level whose tipping point is reported.}
 }
 \value{
-A report that \code{\link[generics:tidy]{tidy()}} turns into a data frame; \code{cfl_match_data()} gives a data frame.
+A report that \code{\link[=tidy]{tidy()}} turns into a data frame; \code{cfl_match_data()} gives a data frame.
 }
 \description{
 \code{cfl_effect()} gives the effect with errors that suit the matching method. \code{cfl_balance()}

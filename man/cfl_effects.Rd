@@ -70,7 +70,7 @@ in place of the covariates. For \code{cfl_bootstrap()}, \code{"multiplier"}, \co
 \item{of}{\code{"effects"}, \code{"contrasts"}, \code{"shares"} or \code{"profile"}.}
 }
 \value{
-Estimates, with \code{\link[generics:tidy]{tidy()}}, \code{\link[=coef]{coef()}}, \code{\link[=vcov]{vcov()}}, \code{\link[=confint]{confint()}} and \code{\link[=plot]{plot()}} methods, or a test
+Estimates, with \code{\link[=tidy]{tidy()}}, \code{\link[=coef]{coef()}}, \code{\link[=vcov]{vcov()}}, \code{\link[=confint]{confint()}} and \code{\link[=plot]{plot()}} methods, or a test
 with \code{statistic}, \code{p.value} and \code{null}.
 }
 \description{

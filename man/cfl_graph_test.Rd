@@ -46,7 +46,7 @@ is fitted to 40\% of the rows and leaves the rest to the graph.}
 \item{observed}{The nodes that are not hidden.}
 }
 \value{
-A test whose \code{\link[generics:tidy]{tidy()}} has a row for each implication, or a data frame.
+A test whose \code{\link[=tidy]{tidy()}} has a row for each implication, or a data frame.
 }
 \description{
 \code{cfl_graph_test()} tests the independences and information inequalities that a DAG implies, on

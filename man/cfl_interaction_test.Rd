@@ -44,7 +44,7 @@ HC3, or CR2 with clusters.}
 \item{level}{The intervals' confidence level.}
 }
 \value{
-The joint test (\code{statistic}, \code{p.value}), with each group's \code{effects}. \code{\link[generics:tidy]{tidy()}} gives the
+The joint test (\code{statistic}, \code{p.value}), with each group's \code{effects}. \code{\link[=tidy]{tidy()}} gives the
 coefficient table.
 }
 \description{

@@ -29,7 +29,7 @@ cfl_importance(fit, by_pair = FALSE, level = 0.95)
 \item{by_pair}{For each pair of macrostates, rather than overall.}
 }
 \value{
-A report, estimates or a test, each with a \code{\link[generics:tidy]{tidy()}} method.
+A report, estimates or a test, each with a \code{\link[=tidy]{tidy()}} method.
 }
 \description{
 \code{cfl_outcome_macrostates()} groups the outcome values on which every macrostate bears alike, and

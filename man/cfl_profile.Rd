@@ -42,7 +42,7 @@ cfl_switch_table(fit, column = NULL, arm = NULL, data = fit$data)
 \item{data}{The data that was fitted.}
 }
 \value{
-A data frame, a vector, or a report that \code{\link[generics:tidy]{tidy()}} turns into a data frame.
+A data frame, a vector, or a report that \code{\link[=tidy]{tidy()}} turns into a data frame.
 }
 \description{
 \code{cfl_profile()} gives sizes and means, and \code{cfl_rules()} a shallow tree in words.

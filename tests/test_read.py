@@ -1,3 +1,5 @@
+import warnings
+
 import numpy as np
 import pandas as pd
 import pyreadstat
@@ -94,6 +96,18 @@ def test_numbers_never_become_a_factor_in_silence(tmp_path, small):
         data = cs.read(tmp_path / "data.csv")
     with pytest.raises(cs.CflstatError, match="numbers stored as text"):
         cs.cfl("y ~ x0", data)
+
+
+@pytest.mark.parametrize("spelling", ["%d/%m/%Y", "%d.%m.%y", "%d %b %Y", "%B %d, %Y", "%d%b%Y"])
+def test_dates_never_become_a_factor_in_silence(tmp_path, small, spelling):
+    days = pd.Series(pd.date_range("2020-01-01", periods=10).repeat(30))
+    small.assign(day=days.dt.strftime(spelling), iso=days).to_csv(tmp_path / "a.csv", index=False)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", cs.CflstatWarning)
+        data = cs.read(tmp_path / "a.csv")
+    assert (data["iso"] == days).all()
+    with pytest.raises(cs.CflstatError, match="dates stored as text"):
+        cs.cfl("y ~ day", data)
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from cflstat.coarsening.halves import Halves
-from cflstat.data.column import Column
 from cflstat.data.sample import Sample
 from cflstat.infer.covariance import (
     Linearised,
@@ -53,8 +52,9 @@ def calibration(stages: Stages) -> pd.DataFrame:
     sample, classes, parts = stages.sample.take(stages.training_rows), task.classes, []
     chances = chances.reshape(len(task), task.arms, -1, classes.width)[:, :, 0]
     codes = classes.codes.reshape(len(task), task.arms, -1)[:, :, 0]
-    arms = (sample.instrument or sample.treatment or Column("", np.zeros(0), ("all rows",))).levels
-    for arm, name in enumerate(arms or ()):
+    assigned = sample.instrument or sample.treatment
+    arms = [f"{assigned.name} = {one}" for one in assigned.levels or ()] if assigned else []
+    for arm, name in enumerate(arms or ["all rows"]):
         own, predicted = task.arm == arm, chances[:, arm, : classes.sizes[0]]
         cuts = np.quantile(predicted[own], np.linspace(0, 1, _CALIBRATION_GROUPS + 1)[1:-1])
         group = np.searchsorted(cuts, predicted)

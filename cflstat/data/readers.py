@@ -127,8 +127,8 @@ def _text(request: _Request) -> pd.DataFrame:
     if frame.shape[1] < 2:
         raise CflstatError(
             "does not split into two or more columns: its rows have unequal numbers of fields, or"
-            " an unusual separator. It may be cut short, or have notes below the table. Remove"
-            " those lines, or give separator=."
+            " an unusual separator. It may be cut short, mix line endings, or have notes or lines"
+            " of spaces. Remove those lines, or give separator=."
         )
     return _tidied(frame)
 

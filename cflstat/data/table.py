@@ -11,10 +11,16 @@ from pandas.api import types
 
 from cflstat.data.column import Column, factorize, label
 from cflstat.errors import CflstatError, listing, suggestion
+from cflstat.limits import MAX_ROWS
 
 _NUMBER_KINDS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
 # Text with more distinct plain numbers than this is a numeric column, not coded answers.
 _MOST_NUMERIC_LEVELS = 12
+_MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_DATE = (
+    rf"\s*(?:\d{{1,4}}([-/.])\d\d?\1\d{{1,4}}|\d\d?\W*{_MONTH}\W*\d{{2,4}}|{_MONTH}\W+\d\d?\W+\d{{4}})"
+    r"(?:[ T]\d\d?:\d\d.*)?\s*"
+)
 # From pandas 3 a shallow copy is shielded from the user's later edits, so columns can be shared.
 _COPY_ON_WRITE = int(pd.__version__.split(".")[0]) >= 3
 
@@ -38,6 +44,11 @@ class Table:
                     " Convert it, for example with pandas.DataFrame(data)."
                 )
             self.index = pd.RangeIndex(len(self._frame))
+        if len(self.index) > MAX_ROWS:
+            raise CflstatError(
+                f"The table has over {MAX_ROWS:,} rows, the limit in memory. Use a sample of them,"
+                " or give cfl() a Dask table or a Parquet folder."
+            )
         self.names = [str(name) for name in self._frame.columns]
         self._keys = dict(zip(self.names, self._frame.columns, strict=True))
         self._added: dict[str, pd.Series] = {}
@@ -168,6 +179,13 @@ def numbers_as_text(column: Column, codes: bool = False) -> str:
 
 
 def _check_text(column: Column) -> None:
+    levels = pd.Series(column.levels, dtype=object)
+    if (dated := levels.str.fullmatch(_DATE, case=False)).mean() > 0.7:
+        raise CflstatError(
+            f"Column {column.name!r} holds dates stored as text, such as {levels[dated].iloc[0]!r}."
+            " Convert it to dates, or write them in the file as 2024-12-31. If they are labels,"
+            f" write factor({column.name})."
+        )
     if problem := numbers_as_text(column):
         raise CflstatError(problem)
     _check_spelling(column)
@@ -175,10 +193,10 @@ def _check_text(column: Column) -> None:
 
 def _check_spelling(column: Column) -> None:
     levels = pd.Series(column.levels, dtype=object)
-    folded = levels.str.strip().str.casefold()
+    folded = levels.str.normalize("NFKC").str.strip().str.casefold()
     if folded.duplicated().any():
         twins = levels[folded == folded[folded.duplicated()].iloc[0]]
         raise CflstatError(
-            f"Column {column.name!r} has levels that differ only in case or padding:"
+            f"Column {column.name!r} has levels that differ only in case, padding or encoding:"
             f" {listing(twins)}. Spell them alike, or make the column categorical if they differ."
         )

@@ -23,7 +23,7 @@ _PAGE = """<!DOCTYPE html>
 <title>{title}</title>
 <style>
 body {{ font: 16px/1.5 system-ui, sans-serif; color: #1a1a1a; background: #fff;
-  max-width: 58rem; margin: 2rem auto; padding: 0 1rem; overflow-wrap: break-word; }}
+  max-width: 66rem; margin: 2rem auto; padding: 0 1rem; overflow-wrap: break-word; }}
 h2 {{ margin-top: 2.5rem; border-bottom: 1px solid #ccc; }}
 h3, figcaption {{ font-size: 1rem; font-weight: 600; margin: 1.5rem 0 0.4rem; }}
 nav a {{ margin-right: 0.8rem; color: #0060a0; white-space: nowrap; }}

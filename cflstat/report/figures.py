@@ -217,7 +217,7 @@ def chances(table: pd.DataFrame, rows: pd.Series, title: str) -> Chart:
             "tile": marks(x - 0.48, y - 0.48, xend=x + 0.48, yend=y + 0.48, size=known["estimate"]),
             "text": marks(x, y, label=texts, size=0.9),
         },
-        inches=(2.5 + 1.1 * (x.max() + 1), 1 + 0.55 * len(names)),
+        inches=(max(6, 2.5 + 1.1 * (x.max() + 1)), 1 + 0.55 * len(names)),
         x_label="Outcome macrostate: its chance, with the interval",
         x_names=tuple(map(str, range(1, x.max() + 2))),
         y_names=tuple(names),

@@ -98,7 +98,7 @@ def profile(description: Description, most: int) -> Sheet:
         rows.append([name, *numbers(means.iloc[:, at], scale)])
     header = ["macrostate", *map(str, range(1, description.k + 1)), "all"]
     hidden = means.shape[1] - len(shown)
-    more = [f"profile() has {hidden:,} more variables, which differ less."] * bool(hidden)
+    more = [f"profile() has the variables that differ less ({hidden:,} more)."] * bool(hidden)
     return Sheet("Who is in each macrostate (means)", header, rows, more)
 
 
