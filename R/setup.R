@@ -27,6 +27,13 @@ install_cflstat <- function(python = Sys.which(c("python3", "python")), torch_in
       class = "cflstat_setup_error"
     )
   }
+  # R's library path can hand Python the system's libpython in place of its own, which breaks pip.
+  home <- system2(python, c("-c", shQuote("import sys; print(sys.base_prefix)")), stdout = TRUE)
+  libraries <- Sys.getenv("LD_LIBRARY_PATH")
+  if (nzchar(libraries)) {
+    Sys.setenv(LD_LIBRARY_PATH = paste0(home, "/lib:", libraries))
+    on.exit(Sys.setenv(LD_LIBRARY_PATH = libraries))
+  }
   if (!reticulate::virtualenv_exists(environment_name)) {
     reticulate::virtualenv_create(environment_name, python = unname(python), packages = FALSE)
   }
