@@ -31,7 +31,7 @@ fit <- cfl(y ~ ., data, treatment = d, progress = FALSE)
 fitted <- python$cfl("y ~ .", there, treatment = "d", progress = FALSE)
 page <- tempfile()
 compare("Its report", function() cfl_report(fit, page), function() fitted$report(page))
-compare("A graph of those columns", function() cfl_discover(data), function() python$discover(there))
+compare("Its graph", function() cfl_discover(data), function() python$discover(there))
 data <- simulate(1e6, 10)
 there <- send(data)
 compare(

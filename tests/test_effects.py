@@ -335,3 +335,18 @@ def test_staggered_adoption_is_explained(real_data):
             absorb=["nr", "year"],
         )
     assert fit.ate().estimate == pytest.approx(0.0800, abs=5e-5)
+
+
+def test_a_rare_arm_reaches_every_block_and_failed_draws_are_counted():
+    from cflstat.splits import BLOCKS, deal
+
+    data = make_trial(400).assign(d=lambda table: 1 * (table.index < 24))
+    arm = data["d"].to_numpy()
+    blocks = deal(np.arange(400), arm, BLOCKS, np.random.default_rng(0))
+    assert np.bincount(blocks[arm == 1]).min() == 2
+    data["site"] = np.where(arm, data.index % 4, 4 + data.index % 8)
+    fit = cs.cfl("y ~ x0", data, treatment="d", propensity="design", cluster="site", k=1)
+    found = fit.bootstrap(2_000, method="clusters")
+    assert len(found.replicates) + found.failed == 2_000
+    assert f"of which {found.failed:,} failed" in found.notes[0]
+    assert np.isfinite(found.replicates).all()

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -118,3 +119,16 @@ def test_a_progress_bar_shows_on_request(small, capsys):
 def test_importing_loads_nothing_heavy():
     code = "import sys, cflstat; print({'numpy', 'torch'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_one_covariate_one_macrostate_and_one_new_row(small):
+    fit = cs.cfl("y ~ x0", small, treatment="d", k=1)
+    assert fit.predict(small[:1]).to_list() == [1]
+    assert fit.effects().conf_low < small["tau"].mean() < fit.effects().conf_high
+
+
+def test_the_reference_names_every_public_function():
+    text = (Path(__file__).parents[1] / "docs" / "reference.md").read_text()
+    names = {name for owner in (cs, cs.graphs, cs.Fit, cs.Match) for name in dir(owner)}
+    unlisted = {name for name in names if name[0] != "_" and name not in text}
+    assert unlisted <= {"CflstatWarning", "Fit", "Match", "matched_sample"}

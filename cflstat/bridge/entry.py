@@ -1,5 +1,6 @@
 """The one function that the R package calls."""
 
+import gc
 import sys
 import uuid
 import warnings
@@ -118,6 +119,9 @@ def _relabelled(result: Any, text: str | None) -> Any:
 
 def _stop_workers() -> None:
     """joblib's workers would outlive R by minutes, holding its output open."""
-    pool = getattr(sys.modules.get("joblib.externals.loky.reusable_executor"), "_executor", None)
-    if pool is not None:
-        pool.shutdown(wait=True, kill_workers=True)
+    loky: Any = sys.modules.get("joblib.externals.loky.reusable_executor")
+    if getattr(loky, "_executor", None) is not None:
+        loky._executor.terminate(kill_workers=True)
+        # R never finalises Python, so the pool's locks would be reported as leaked.
+        loky._executor = None
+        gc.collect()
