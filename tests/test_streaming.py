@@ -94,6 +94,16 @@ def test_whole_clusters_are_set_aside_and_widen_the_errors(large):
     assert fit.ate().std_error == pytest.approx(np.sqrt((means.sem() ** 2).sum()), rel=0.2)
 
 
+def test_strata_use_the_whole_tables_shares_and_one_without_an_arm_is_dropped(large):
+    rng, block = np.random.default_rng(2), np.arange(ROWS) * 5 // ROWS
+    arm = 1 * (rng.random(ROWS) < np.array([0.1, 0.3, 0.6, 0.9, 0])[block])
+    data = large.assign(block=block, d=arm, y=block + 0.5 * arm + large["x2"])
+    formula = "y ~ cut(x1, c(-9, median(x1), 9))"
+    fit = cs.cfl(formula, dd.from_pandas(data, 4), strata="block", **DESIGN | {"k": 1})
+    assert fit.nobs == (block < 4).sum()
+    assert abs(fit.ate().estimate - 0.5) < 3.5 * fit.ate().std_error < 0.04
+
+
 def test_a_small_table_is_fitted_in_memory(small):
     plain, parted = (cs.cfl("y ~ x1", t, **DESIGN) for t in (small, dd.from_pandas(small, 3)))
     assert str(plain) == str(parted)

@@ -1,5 +1,6 @@
 """What must be known of all rows before any is drawn: counts, and the levels of factors."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -12,6 +13,7 @@ from cflstat.data.account import RowFilter
 from cflstat.data.column import Column
 from cflstat.data.expression import quote
 from cflstat.data.formula import evaluate
+from cflstat.data.functions import REMEMBERING
 from cflstat.data.study import StudyColumns
 from cflstat.data.table import Table
 from cflstat.errors import CflstatError
@@ -19,6 +21,8 @@ from cflstat.limits import MAX_LEVELS
 from cflstat.records import Settings
 from cflstat.runtime import child_seed, stream
 from cflstat.streaming.passes import bundles_of, total
+
+_REMEMBERS = re.compile(rf"\b({'|'.join(REMEMBERING)})\s*\(")
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,16 +62,21 @@ def cluster_bundles(cluster: Column, seed: int) -> np.ndarray:
 
 def _count(settings: Settings, partition: pd.DataFrame) -> Census:
     table, rows = Table(partition), RowFilter(len(partition))
-    formula = settings.formula
+    formula, given = settings.formula, StudyColumns.read(table, settings.study)
     numbers = {quote(str(name)) for name, kind in partition.dtypes.items() if kind.kind in "biuf"}
-    variables = [text for text in formula.variables if text not in numbers]
-    variables, texts = (variables, formula.outcomes) if len(table) else ([], ())
-    given = StudyColumns.read(table, settings.study)
-    outcomes = [one for text in texts for one in evaluate(text, table, {})]
-    given.drop_incomplete(rows, outcomes)
+    # The levels of cut(x, c(0, median(x), 9)) are settled by the rows drawn, not by a partition.
+    fixed = [
+        text
+        for text in (*formula.outcomes, *formula.variables)
+        if text not in numbers and not _REMEMBERS.search(text)
+    ]
+
+    def evaluated(texts: Iterable[str]) -> list[Column]:
+        return [one for text in texts if len(table) for one in evaluate(text, table, {})]
+
+    given.drop_incomplete(rows, evaluated(formula.outcomes))
     kept = np.flatnonzero(rows.kept)
-    columns = [*outcomes, given.treatment, given.instrument, given.strata]
-    columns += [one for text in variables for one in evaluate(text, table, {})]
+    columns = [*evaluated(fixed), given.treatment, given.instrument, given.strata]
     factors = [one.take(kept).as_factor() for one in columns if one is not None and one.levels]
     whole = Column("", np.zeros(len(table)), ("",))
     weight = np.ones(len(table)) if given.weights is None else given.weights.values

@@ -12,6 +12,7 @@ from cflstat.data.sample import LACKING_AN_ARM, Sample
 from cflstat.data.study import StudyColumns, checked_chances
 from cflstat.data.table import Table
 from cflstat.describe import membership
+from cflstat.errors import CflstatError
 from cflstat.infer.diagnostics import numeric_parts, weighted_sums
 from cflstat.infer.ratios import Moment
 from cflstat.infer.scores import ESTIMANDS, Scores
@@ -95,8 +96,10 @@ class Scorer:
         )
         given.drop_incomplete(rows, outcomes)
         if given.strata is not None and self.adjustment is not None:
+            assert like.strata is not None
             lacking = self.adjustment.counts.min(axis=1) == 0
-            rows.drop(lacking[_coded(given.strata, like.strata).codes], LACKING_AN_ARM)
+            stratum = given.strata.with_levels(like.strata.levels or ()).codes
+            rows.drop(lacking[stratum], LACKING_AN_ARM)
         kept = slice(None) if rows.kept.all() else np.flatnonzero(rows.kept)
 
         def each(columns: Sequence[Column], known: Sequence[Column]) -> tuple[Column, ...]:
@@ -191,4 +194,7 @@ def _coded(column: Column, like: Column | None) -> Column:
     assert like is not None
     if like.levels is None:
         return replace(column, levels=None) if column.missing.all() else column
-    return replace(column.as_factor().with_levels(like.levels), ordered=like.ordered)
+    coded = column.as_factor().with_levels(like.levels)
+    if (coded.missing > column.missing).any():
+        raise CflstatError(f"{like.name!r} has a level too rare to learn from. Merge it.")
+    return replace(coded, ordered=like.ordered)
