@@ -1,4 +1,4 @@
-"""Coverage and false alarms on tables far larger than the rows that the models learn from."""
+"""Coverage and false alarms on large tables, where the models' errors could outweigh noise."""
 
 import re
 
@@ -16,7 +16,8 @@ CASES = {
     "60 clusters assigned whole, 500,000 rows, Dask": Design(
         500_000, clusters=60, assigned_by_cluster=True, options=KNOWN
     ),
-    "stepped confounding, 1,000,000 rows, Dask": Design(1_000_000, confounding="steps"),
+    "smooth confounding, 100,000 rows, in memory": Design(100_000, confounding="smooth"),
+    "smooth confounding, 1,000,000 rows, Dask": Design(1_000_000, confounding="smooth"),
     "oblique confounding, 1,000,000 rows, in memory": Design(1_000_000, confounding="waves"),
 }
 
@@ -36,9 +37,9 @@ def run(design, partitioned, seed):
 
 
 if __name__ == "__main__":
-    options = arguments(__doc__, runs=100)
+    options = arguments(__doc__, runs=80)
     header("Study", "Runs", "any", "between", "pointwise", "overall")
     for name, design in CASES.items():
         if re.search(options.only, name):
-            seeds = options.seeds[:: design.rows // 500_000]
+            seeds = options.seeds[:: max(design.rows // 500_000, 1)]
             row(name, len(seeds), *map(percent, repeat(run, seeds, design, "Dask" in name).mean()))

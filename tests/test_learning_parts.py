@@ -170,3 +170,16 @@ def test_rules_are_in_original_units():
         (1, "age > 30 and region is not north"),
         (2, "age > 30 and region is north"),
     ]
+
+
+def test_curves_find_a_bend_ignore_noise_and_never_see_their_own_fold():
+    from cflstat.learn.curves import fit_curves
+    from cflstat.learn.features import Features
+
+    rng, rows = np.random.default_rng(0), 20_000
+    x, fold = rng.normal(size=(rows, 3)).astype(np.float32), np.arange(rows) % 5
+    features, truth = Features(x, np.zeros((rows, 0), np.int64), 3, 0), np.sin(2 * x[:, 0])
+    outcome = truth + rng.normal(size=rows) + 100 * (fold == 0) * x[:, 1]
+    curves = fit_curves(features, outcome, np.ones(rows), fold)
+    assert [column for column, _, _ in curves.folds[0]] == [0]
+    assert np.std(curves(0, features)[:, 0] - truth) < 0.06

@@ -17,6 +17,7 @@ from sklearn.linear_model import LogisticRegression
 from cflstat.learn.basis import Basis, inputs_of, shape_values, term_values
 from cflstat.learn.bins import Classes
 from cflstat.learn.conditional import schedule_for
+from cflstat.learn.curves import fit_curves
 from cflstat.learn.features import Features
 from cflstat.learn.losses import class_loss, squared_loss
 from cflstat.learn.network import Network
@@ -32,6 +33,8 @@ _LARGEST_BLEND_WEIGHT = 1.5
 _CHUNK = 50_000
 # With known chances the outcome model only removes noise, and a network needs rows to do that.
 _FEWEST_NETWORK_ROWS = 1_000
+# From here the models' errors, not the rows, would limit an estimate, so they are fitted harder.
+_LARGE_SAMPLE = 15_000
 
 # (fold, features) -> rows by arms, from the model that was trained without that fold
 FoldModel = Callable[[int, Features], np.ndarray]
@@ -120,7 +123,13 @@ class CrossFitter:
         means = []
         for target, own, level, scale in zip(targets, for_targets, levels, scales, strict=True):
             models = self._mean_models(target, _joined([*for_arms, own]), effort)
-            blend = _blend_weights(self._guesses(models)[:, self._taken], target, weights)
+            guesses = self._guesses(models)[:, self._taken]
+            blend = _blend_weights(guesses, target, weights)
+            if not known and len(arm) >= _LARGE_SAMPLE:
+                left = target - blend @ guesses
+                models.append(fit_curves(self._features, left, weights, self._fold))
+                guesses = np.vstack([guesses, self._guesses(models[-1:])[:, self._taken]])
+                blend = _blend_weights(guesses, target, weights)
             means.append(Blend(models, scale * blend, level))
         return Nuisance(means, odds, shares_weight)
 
@@ -179,9 +188,9 @@ class CrossFitter:
     ) -> Network:
         trainer = Trainer(self._features, start, len(self._trains), self._rng, self._device)
         schedule = schedule_for(self._weights)
-        trainer.train(
-            self._trains, loss(trainer), replace(schedule, steps=int(effort * schedule.steps))
-        )
+        larger = min(1 + len(self._arm) // _LARGE_SAMPLE, 4) if effort == 1 else 1
+        steps, batch = int(effort * schedule.steps), larger * schedule.batch
+        trainer.train(self._trains, loss(trainer), replace(schedule, steps=steps, batch=batch))
         return trainer.network()
 
     def _regression(self, target: np.ndarray, rows: np.ndarray, terms: np.ndarray) -> np.ndarray:

@@ -47,7 +47,9 @@ class Estimator:
         squared_bias = max(gap**2 - ((plain.influence - adjusted.influence) ** 2).sum(), 0)
         variance = (plain.influence**2).sum()
         if design.plan.coarse:
-            plain = replace(plain, influence=plain.influence * np.sqrt(1 + gap**2 / variance))
+            # Pairs on many covariates differ in more than a linear adjustment can see.
+            feared = gap**2 * (2 if design.plan.mahalanobis else 1)
+            plain = replace(plain, influence=plain.influence * np.sqrt(1 + feared / variance))
         return plain, gap if squared_bias > variance / 4 else 0.0
 
     def _estimate(self, design: Design, outcome: np.ndarray) -> Linearised:
