@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from common import arguments, header, repeat, row
 from grf import run_grf
-from scipy.special import expit
+from scipy import special
 from worlds import table
 
 import cflstat as cs
@@ -36,7 +36,7 @@ def simulated(seed, rows=5_000):
     x[:, 3::8] = np.exp(x[:, 3::8])
     codes = rng.integers(6, size=(3, rows))
     by_level = rng.normal(0, 0.5, 6)[codes[0]]
-    d = rng.random(rows) < expit(rng.uniform(0.2, 0.6, 8) @ shapes + by_level - 1)
+    d = rng.random(rows) < special.expit(rng.uniform(0.2, 0.6, 8) @ shapes + by_level - 1)
     effect = 1 + 0.5 * shapes[0] - 0.3 * shapes[1]
     y = rng.uniform(0.3, 1, 8) @ shapes + by_level + d * effect + rng.normal(size=rows)
     factors = {f"f{at}": np.array(list("ABCDEF"))[own] for at, own in enumerate(codes)}

@@ -25,8 +25,10 @@ def run(design, seed):
     control = (study.baseline + SHIFT) @ fit.membership
     resampled = fit.bootstrap(499, method="clusters" if design.clusters else "rows").tidy()
     fixed = {name: value for name, value in study.options.items() if name != "propensity"}
-    top = fit._trial.shares @ [0, 0, 1]
-    share = np.average(top, weights=weights) / np.average(fit._trial.shares.sum(1), weights=weights)
+    top = fit._trial.shares() @ [0, 0, 1]
+    share = np.average(top, weights=weights) / np.average(
+        fit._trial.shares().sum(1), weights=weights
+    )
     found = {
         "contrasts, Holm": covered(fit.contrasts().tidy(), 0).all(),
         "contrasts, max-t": covered(fit.contrasts(adjust="max-t").tidy(), 0).all(),
