@@ -58,9 +58,9 @@ def run(design, seed):
 
 
 if __name__ == "__main__":
-    options = arguments(__doc__, runs=500)
+    options = arguments(__doc__, runs=200)
     cases = {name: design for name, design in CASES.items() if re.search(options.only, name)}
     results = [repeat(run, options.seeds, design).astype(float).mean() for design in cases.values()]
     header("Interval", *cases)
-    for name in results[0].index:
+    for name in results[-1].index:
         row(name, *(percent(result.get(name)) for result in results))
