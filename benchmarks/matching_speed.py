@@ -5,7 +5,6 @@ Set RSCRIPT to an Rscript that has MatchIt.
 
 import multiprocessing
 import os
-import resource
 import subprocess
 import tempfile
 import warnings
@@ -14,7 +13,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from common import arguments, header, row
-from measure import timed
+from measure import peak_gigabytes, timed
 from scipy.special import expit
 
 import cflstat as cs
@@ -53,10 +52,10 @@ def peer_seconds(case, data):
             return None
 
 
-def peak_gigabytes(case):
-    """Of a fresh process, the table and the balance table included. Linux counts in kB."""
+def peak_of(case):
+    """Of a fresh process, the table and the balance table included."""
     match(case, table(case, 10_000_000)).balance()
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
+    return peak_gigabytes()
 
 
 if __name__ == "__main__":
@@ -85,4 +84,4 @@ if __name__ == "__main__":
             for at, own in enumerate(ours)
         ]
         with multiprocessing.get_context("spawn").Pool(1) as pool:
-            row(case, *cells[0], *cells[1], f"{pool.apply(peak_gigabytes, [case]):.1f}")
+            row(case, *cells[0], *cells[1], f"{pool.apply(peak_of, [case]):.1f}")

@@ -2,6 +2,7 @@
 
 import json
 import os
+import resource
 import statistics
 import subprocess
 import tempfile
@@ -18,6 +19,11 @@ def timed(job, repeats=1):
     return statistics.median(seconds), result
 
 
+def peak_gigabytes(usage=None):
+    """By default of this process. Linux counts in kB."""
+    return (usage or resource.getrusage(resource.RUSAGE_SELF)).ru_maxrss * 1024 / 1e9
+
+
 def in_process(*command):
     """A command's output, its seconds from start to end, and its peak gigabytes (on Linux)."""
     with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
@@ -28,7 +34,7 @@ def in_process(*command):
         output.seek(0), errors.seek(0)
         if process.returncode:
             raise RuntimeError(errors.read()[-2_000:])
-        return output.read(), seconds, usage.ru_maxrss * 1024 / 1e9
+        return output.read(), seconds, peak_gigabytes(usage)
 
 
 def contender(*command):

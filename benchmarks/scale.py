@@ -2,14 +2,13 @@
 
 import json
 import re
-import resource
 import sys
 import tempfile
 
 import numpy as np
 import pandas as pd
 from common import arguments, header, row
-from measure import contender, timed
+from measure import contender, peak_gigabytes, timed
 
 import cflstat as cs
 
@@ -45,10 +44,6 @@ def analyse(data, **options):
     return {"estimate": overall["estimate"], "error": overall["std_error"]}
 
 
-def peak():
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
-
-
 def in_memory(**shape):
     analyse(table(rows=400))
     data, options = table(**shape), {"cluster": "site"} if "clusters" in shape else {}
@@ -66,7 +61,7 @@ def on_cluster(rows, partitions):
             part.to_parquet(f"{folder}/{at:03}.parquet", use_dictionary=False, compression=None)
         with Client(host="127.0.0.1", dashboard_address=None, **workers) as client:
             seconds, found = timed(lambda: analyse(folder))
-            found["worker"] = max(client.run(peak).values())
+            found["worker"] = max(client.run(peak_gigabytes).values())
     return found | {"seconds": seconds, "table": partitions * part.memory_usage().sum() / 1e9}
 
 

@@ -33,7 +33,6 @@ def describe(
     sizes = {"n": np.r_[np.bincount(labels), len(labels)], "share": np.r_[shares, 1]}
     sizes = {unused_name(name, means): values for name, values in sizes.items()}
     spreads = {column.name: spread(column) for column in columns}
-    incomplete = np.any([column.missing for column in sample.covariates], axis=0).sum()
     return Description(
         k=k,
         account=account,
@@ -43,7 +42,7 @@ def describe(
         spread=np.array(list(spreads.values())),
         rules=summarise_rules(sample, labels, 3 if k <= 4 else 4),
         information=information,
-        notes=(*notes, *incomplete_note(incomplete)),
+        notes=(*notes, *incomplete_note(sample.incomplete)),
     )
 
 

@@ -16,7 +16,7 @@ from cflstat.learn.features import Encoder, Features
 from cflstat.learn.macrostates import learn_macrostates, make_task
 from cflstat.learn.model import Grouping, Learned
 from cflstat.learn.nuisance import CrossFitter, Nuisance, Predictions
-from cflstat.learn.partition import cluster, group_means
+from cflstat.learn.partition import cluster, feasible_share, group_means
 from cflstat.learn.predictors import probabilities
 from cflstat.learn.sequential import Grower, label_sequentially
 from cflstat.learn.task import Options, Task
@@ -176,7 +176,7 @@ class Stages:
         if self.sample.treatment is None:
             return 0.0
         wanted = max(25 / np.bincount(self.sample.assigned).min(), 0.02)
-        return min(wanted, 0.6 / (self.settings.options.k or 1))
+        return feasible_share(wanted, self.settings.options.k or 1)
 
     @cached_property
     def task(self) -> Task:

@@ -4,7 +4,7 @@ import io
 import json
 import re
 from dataclasses import dataclass, fields, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,6 @@ from cflstat.data.frame import ModelFrame
 from cflstat.data.table import Table
 from cflstat.errors import CflstatError
 from cflstat.fit import Fit
-from cflstat.graphs.graph import Graph
 from cflstat.matching.design import Design
 from cflstat.matching.inputs import Inputs
 from cflstat.matching.plan import Plan
@@ -31,6 +30,9 @@ from cflstat.results import (
     Plotted,
     Report,
 )
+
+if TYPE_CHECKING:
+    from cflstat.graphs.graph import Graph  # loads networkx, which only graphs need
 
 _DOTTED = {
     name: name.replace("_", ".") for name in ("std_error", "p_value", "conf_low", "conf_high")
@@ -149,7 +151,6 @@ def _match(match: Match) -> dict[str, Any]:
         "matched": {"rows": rows + 1, "columns": pd.DataFrame(columns)},
         "account": _report(match.account()),
         "design_columns": np.array([str(inputs.study.treatment), *inputs.reserved]),
-        "sampling_weights": inputs.study.weights and match._per_row(design.sampling, ""),
         "state": storage.dumps(SavedMatch(kept, design, match._given_cautions)),
     }
 
@@ -167,8 +168,9 @@ def _report(report: Report) -> Classed:
         return Classed(["cfl_estimates", "cfl_result"], parts | {"vcov": report._covariance})
     if isinstance(report, ExperimentPlan):
         parts["rows"] = report.rows + 1
-    if isinstance(report, Graph):
-        return Classed(["cfl_graph", "cfl_report", "cfl_result"], parts | _graph(report))
+    if hasattr(report, "to_dagitty"):
+        parts |= _graph(cast("Graph", report))
+        return Classed(["cfl_graph", "cfl_report", "cfl_result"], parts)
     return Classed(["cfl_report", "cfl_result"], parts)
 
 
@@ -181,7 +183,7 @@ def _shown(result: Report | HypothesisTest) -> dict[str, Any]:
     }
 
 
-def _graph(graph: Graph) -> dict[str, Any]:
+def _graph(graph: "Graph") -> dict[str, Any]:
     edges = {
         name: pd.DataFrame(getattr(graph, name), columns=["from", "to"], dtype=str)
         for name in ("edges", "undecided")

@@ -1,5 +1,6 @@
 """One variable, as numbers or as a factor."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -74,11 +75,13 @@ class Column:
 
     def indicators(self, drop_first: bool = False) -> list["Column"]:
         """A 0/1 column for each level of a factor; a numeric column stands for itself."""
+        return self.indicators_at(range(int(drop_first), len(self.levels or ())))
+
+    def indicators_at(self, positions: Iterable[int]) -> list["Column"]:
         if self.levels is None:
             return [self]
         missing = self.missing
         return [
-            Column(f"{self.name}={level}", np.where(missing, np.nan, self.values == at))
-            for at, level in enumerate(self.levels)
-            if at or not drop_first
+            Column(f"{self.name}={self.levels[at]}", np.where(missing, np.nan, self.values == at))
+            for at in positions
         ]

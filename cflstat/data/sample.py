@@ -69,6 +69,11 @@ class Sample:
         """What scores adjust for. Strata predict outcomes, but define no macrostate."""
         return self.covariates if self.strata is None else (*self.covariates, self.strata)
 
+    @cached_property
+    def incomplete(self) -> int:
+        """How many rows lack a covariate."""
+        return int(np.any([column.missing for column in self.covariates], axis=0).sum())
+
     def arm_counts(self, weighted: bool) -> np.ndarray:
         """Strata by assigned arms."""
         arms = len(self.arms) if self.instrument is None else 2

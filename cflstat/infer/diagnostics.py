@@ -25,16 +25,8 @@ def numeric_parts(
     columns: Sequence[Column], shown: Sequence[Sequence[int]] | None = None
 ) -> list[Column]:
     """Numbers as they are, and for a factor the indicators of its most common or `shown` levels."""
-    parts = []
-    for column, positions in zip(columns, shown or map(common_levels, columns), strict=True):
-        if column.levels is None:
-            parts.append(column)
-            continue
-        missing = column.missing
-        for at in positions:
-            values = np.where(missing, np.nan, column.values == at)
-            parts.append(Column(f"{column.name}={column.levels[at]}", values))
-    return parts
+    pairs = zip(columns, shown or map(common_levels, columns), strict=True)
+    return [part for column, positions in pairs for part in column.indicators_at(positions)]
 
 
 def common_levels(column: Column) -> Sequence[int]:
@@ -57,7 +49,11 @@ def weighted_sums(columns: Sequence[Column], mass: Callable[[slice], np.ndarray]
 
 
 def weighted_means(columns: Sequence[Column], mass: Callable[[slice], np.ndarray]) -> np.ndarray:
-    present, totals = weighted_sums(columns, mass)
+    return means_of(weighted_sums(columns, mass))
+
+
+def means_of(sums: np.ndarray) -> np.ndarray:
+    present, totals = sums
     return totals / np.where(present > 0, present, np.nan)
 
 

@@ -14,7 +14,7 @@ from cflstat.infer.panel import panel_effects
 from cflstat.infer.ratios import Moment, group_ratios
 from cflstat.infer.regression import choose_vcov
 from cflstat.infer.scores import PanelScores, Scores
-from cflstat.infer.support import thin_cells, weak_instrument
+from cflstat.infer.support import Doubts, thin_cells, weak_instrument
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,8 +50,7 @@ class Trial:
 
     def guarded(self, estimates: Linearised) -> Linearised:
         """Withhold the effects, or only their intervals, that the rows cannot support."""
-        no_estimate, no_interval = self._reasons
-        return estimates.withholding(no_interval).withholding(no_estimate, estimates_too=True)
+        return self._doubts.guard(estimates)
 
     def orders(self, estimand: str | None = None) -> Iterator[Linearised]:
         scores, sample = self.scores, self.sample
@@ -89,16 +88,12 @@ class Trial:
         return total / len(arms) / len(self.labels)
 
     @cached_property
-    def _reasons(self) -> tuple[tuple[str, ...], tuple[str, ...]]:
-        no_estimate: list[str] = []
-        no_interval: list[str] = []
-        weak = weak_instrument(self.first_stage, self.k)
-        for measure, arm in self.scores.columns:
-            outcome = self.scores.outcomes[measure]
-            empty, rare = thin_cells(self.sample, outcome, arm, self.labels, self.k)
-            no_estimate += [first or second for first, second in zip(empty, weak, strict=True)]
-            no_interval += rare
-        return tuple(no_estimate), tuple(no_interval)
+    def _doubts(self) -> Doubts:
+        thin = (
+            thin_cells(self.sample, self.scores.outcomes[measure], arm, self.labels, self.k)
+            for measure, arm in self.scores.columns
+        )
+        return Doubts.of(thin, weak_instrument(self.first_stage, self.k))
 
 
 def average_effect(trial: Trial, estimand: str) -> Joint:

@@ -1,13 +1,40 @@
 """Reasons to withhold a group's effect."""
 
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import TypeVar
+
 import numpy as np
 
 from cflstat.data.sample import Sample
-from cflstat.infer.covariance import Joint
+from cflstat.infer.covariance import Joint, Linearised
 
 FEWEST_ARM_ROWS = 5
 FEWEST_EVENTS = 5
 WEAKEST_FIRST_STAGE = 10
+_Estimates = TypeVar("_Estimates", Joint, Linearised)
+
+
+@dataclass(frozen=True)
+class Doubts:
+    """For each effect, a reason to give no estimate, and one to give no interval, or ""."""
+
+    no_estimate: tuple[str, ...]
+    no_interval: tuple[str, ...]
+
+    @classmethod
+    def of(cls, thin: Iterable[tuple[list[str], list[str]]], weak: list[str]) -> "Doubts":
+        """From each column's `thin_reasons`, and the groups' `weak_instrument`."""
+        no_estimate: list[str] = []
+        no_interval: list[str] = []
+        for empty, rare in thin:
+            no_estimate += [first or second for first, second in zip(empty, weak, strict=True)]
+            no_interval += rare
+        return cls(tuple(no_estimate), tuple(no_interval))
+
+    def guard(self, estimates: _Estimates) -> _Estimates:
+        doubted = estimates.withholding(self.no_interval)
+        return doubted.withholding(self.no_estimate, estimates_too=True)
 
 
 def thin_cells(

@@ -194,7 +194,7 @@ class _Search:
         return float(1 - within.sum() / total.sum())
 
     def _kmeans(self, k: int, restarts: int = 4, free: bool = False) -> _Candidate:
-        share = 0 if free else min(self._least_share, 0.6 / k)
+        share = 0 if free else self._least_share
         weights = self._task.weights
         return self._candidate(
             cluster(self.points, weights, k, least_share=share, restarts=restarts)

@@ -101,12 +101,18 @@ def cluster(
         rival = _kmeans(distinct, mass, k, "k-means++", restarts)
         best = rival if rival.inertia_ < 0.95 * best.inertia_ else best
     shares = np.bincount(best.labels_, mass, k)[np.argsort(best.cluster_centers_ @ axis)]
+    least_share = feasible_share(least_share, k)
     if shares.min() >= least_share:
         return Partition.nearest(origin + scale * best.cluster_centers_)
     spare = np.maximum(shares - least_share, 0)
     cuts = _cuts(mass, least_share + (1 - k * least_share) * spare / spare.sum())
     thresholds = np.r_[0, (along[cuts - 1] + along[cuts]) / 2]
     return Partition(origin, np.outer(axis / scale, range(k)), -thresholds.cumsum(), np.arange(k))
+
+
+def feasible_share(wanted: float, k: int) -> float:
+    """A least share for each of `k` groups that still leaves their sizes room to differ."""
+    return min(wanted, 0.6 / k)
 
 
 def group_means(values: np.ndarray, labels: np.ndarray, k: int, weights: np.ndarray) -> np.ndarray:

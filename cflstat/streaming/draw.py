@@ -36,14 +36,16 @@ class Selection:
         return bundles_of(table.index.to_numpy(), child_seed(stream(self.seed, "bundles")))
 
     def drawn(self, table: Table, cluster: Column | None) -> np.ndarray:
-        lucky = lottery(table.index.to_numpy(), child_seed(stream(self.seed, "draw"))) < self.share
-        return lucky if self.chosen is None else lucky & self.set_aside(table, cluster)
-
-    def set_aside(self, table: Table, cluster: Column | None) -> np.ndarray:
-        """The rows that cannot be scored: those drawn, and all others of their clusters."""
         if self.chosen is None:
-            return self.drawn(table, cluster)
-        return self.chosen[self.bundles(table, cluster)]
+            return self._lucky(table)
+        return self._lucky(table) & self.chosen[self.bundles(table, cluster)]
+
+    def set_aside(self, table: Table, bundles: np.ndarray) -> np.ndarray:
+        """The rows that cannot be scored: those drawn, and all others of their clusters."""
+        return self._lucky(table) if self.chosen is None else self.chosen[bundles]
+
+    def _lucky(self, table: Table) -> np.ndarray:
+        return lottery(table.index.to_numpy(), child_seed(stream(self.seed, "draw"))) < self.share
 
 
 @dataclass(frozen=True, eq=False)

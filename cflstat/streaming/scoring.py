@@ -81,7 +81,7 @@ class Scorer:
             "profile": weighted_sums(
                 columns, lambda r: membership(labels[r], k, sample.weights[r])
             ),
-            "incomplete": np.any([one.missing for one in sample.covariates], axis=0).sum(),
+            "incomplete": np.array(sample.incomplete),
         }
         if self.adjustment is not None:
             arrays |= self._effect_sums(sample, features, np.where(scored, labels, -1), bundle)
@@ -119,13 +119,9 @@ class Scorer:
             propensity=None if chances is None else checked_chances(chances.take(kept)),
             instrument=single(given.instrument, like.instrument),
         )
-        scored = ~self.selection.set_aside(table, given.cluster)
-        return (
-            sample,
-            rows.account,
-            scored[kept],
-            self.selection.bundles(table, given.cluster)[kept],
-        )
+        bundles = self.selection.bundles(table, given.cluster)
+        scored = ~self.selection.set_aside(table, bundles)
+        return sample, rows.account, scored[kept], bundles[kept]
 
     def _effect_sums(
         self, sample: Sample, features: Features, labels: np.ndarray, bundle: np.ndarray

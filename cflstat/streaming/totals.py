@@ -9,10 +9,10 @@ from cflstat.data.sample import Sample
 from cflstat.describe import incomplete_note
 from cflstat.infer.comparisons import equality_test
 from cflstat.infer.covariance import Joint, side_by_side, withheld_test
-from cflstat.infer.diagnostics import common_levels
+from cflstat.infer.diagnostics import common_levels, means_of
 from cflstat.infer.ratios import Moment, Noise, group_ratios
 from cflstat.infer.scores import ESTIMANDS, Scores
-from cflstat.infer.support import thin_reasons, usual_value, weak_instrument
+from cflstat.infer.support import Doubts, thin_reasons, usual_value, weak_instrument
 from cflstat.learn.task import Options
 from cflstat.records import Contents, Description, Findings
 from cflstat.results import HypothesisTest
@@ -22,6 +22,7 @@ from cflstat.streaming.passes import total
 from cflstat.streaming.scoring import Adjustment, Scorer, Sums
 
 _EFFECT_GROUPS = 4
+_COUNTS: tuple[str, ...] = ("sizes", "events", "first stage")
 
 
 def with_other_rows(contents: Contents, stages: Stages, drawn: Drawn) -> Contents:
@@ -60,11 +61,11 @@ def _arm_counts(drawn: Drawn, sample: Sample, weighted: bool) -> np.ndarray:
 
 
 def _description(drawn: Description, sums: Sums, sample: Sample, note: str) -> Description:
-    rows, weight, (present, totals) = (sums.arrays[n] for n in ("rows", "weight", "profile"))
+    rows, weight = sums.arrays["rows"], sums.arrays["weight"]
     sizes = [np.r_[rows, rows.sum()], np.r_[weight / weight.sum(), 1]]
-    means = totals / np.where(present > 0, present, np.nan)
+    means = means_of(sums.arrays["profile"])
     profile = pd.DataFrame(dict(zip(drawn.profile.columns, [*sizes, *means], strict=True)))
-    outdated = incomplete_note(np.any([one.missing for one in sample.covariates], axis=0).sum())
+    outdated = incomplete_note(sample.incomplete)
     notes = [one for one in drawn.notes if one not in outdated]
     notes += [*incomplete_note(int(sums.arrays["incomplete"])), note]
     return replace(drawn, account=sums.account, clusters=None, profile=profile, notes=tuple(notes))
@@ -78,28 +79,14 @@ def _findings(drawn: Findings, sums: Sums, scores: Scores, adjustment: Adjustmen
     def estimates(name: str) -> Joint:
         return _ratios(arrays[name], allowances, scored)
 
-    def guarded(joint: Joint, pooled: bool) -> Joint:
-        sizes, events, first = (
-            one if one is None or not pooled else one.sum(axis=-1, keepdims=True)
-            for one in (arrays["sizes"], arrays["events"], arrays.get("first stage"))
-        )
-        assert sizes is not None
-        assert events is not None
-        weak = weak_instrument(None if first is None else _ratios(first, [1], 0), sizes.shape[-1])
-        no_estimate, no_interval = [], []
-        for measure, arm in scores.columns:
-            own, counted = sizes[:, [0, arm]], events[measure, [0, arm]].sum(axis=0)
-            units, rare = (own > 0).sum(axis=0).min(axis=0), adjustment.usual[measure] is not None
-            empty, few = thin_reasons(own.sum(axis=0), units, counted if rare else None)
-            no_estimate += [thin or faint for thin, faint in zip(empty, weak, strict=True)]
-            no_interval += few
-        return joint.withholding(no_interval).withholding(no_estimate, estimates_too=True)
-
-    effects, averages = guarded(estimates("effects"), pooled=False), {}
+    counts: dict[str, np.ndarray] = {name: own for name, own in arrays.items() if name in _COUNTS}
+    pooled = {name: own.sum(axis=-1, keepdims=True) for name, own in counts.items()}
+    each, overall = (_doubts(one, scores, adjustment) for one in (counts, pooled))
+    effects, averages = each.guard(estimates("effects")), {}
     for name in ESTIMANDS:
         # Overlap belongs to the population, so the rows drawn settle it.
         poor = [why * why.startswith("poor overlap") for why in drawn.averages[name].withheld]
-        averages[name] = guarded(estimates(name), pooled=True).withholding(poor, estimates_too=True)
+        averages[name] = overall.guard(estimates(name)).withholding(poor, estimates_too=True)
     tests = [equality_test(effects, k, drawn.heterogeneity.null)]
     if "effect groups" in arrays and not drawn.heterogeneity.withheld and effects.usable.all():
         predicted = estimates("effect groups")
@@ -112,6 +99,17 @@ def _findings(drawn: Findings, sums: Sums, scores: Scores, adjustment: Adjustmen
         agreement=1.0,
         learned_on=sums.account.used - scored,
     )
+
+
+def _doubts(counts: dict[str, np.ndarray], scores: Scores, adjustment: Adjustment) -> Doubts:
+    """The last axis of every count is the groups."""
+    sizes, thin = counts["sizes"], []
+    for measure, arm in scores.columns:
+        own, events = sizes[:, [0, arm]], counts["events"][measure, [0, arm]].sum(axis=0)
+        units, rare = (own > 0).sum(axis=0).min(axis=0), adjustment.usual[measure] is not None
+        thin.append(thin_reasons(own.sum(axis=0), units, events if rare else None))
+    first_stage = _ratios(counts["first stage"], [1], 0) if "first stage" in counts else None
+    return Doubts.of(thin, weak_instrument(first_stage, sizes.shape[-1]))
 
 
 def _ratios(sums: np.ndarray, allowances: list[float], rows: int) -> Joint:
