@@ -4,9 +4,8 @@ import re
 
 import numpy as np
 import pandas as pd
-from common import arguments, header, percent, repeat, row
+from common import arguments, header, percent, rejects, repeat, row
 from observational import FORMULA, observe
-from validity import rejects
 
 import cflstat as cs
 

@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from cflstat import __version__
-from cflstat.data.checks import check_arms, check_size, one_arm_levels
+from cflstat import __version__, provenance
+from cflstat.data import repeats
+from cflstat.data.checks import check_arms, check_propensity, check_size, one_arm_levels
 from cflstat.data.column import Column
 from cflstat.data.formula import Formula, parse_formula
 from cflstat.data.frame import refuse_id
-from cflstat.data.matched import MatchedSample
+from cflstat.data.matched import matched_sample_of
 from cflstat.data.partitioned import collected_if_small
 from cflstat.data.sample import Sample, build_sample
 from cflstat.data.study import Study, describe_study
@@ -21,7 +22,7 @@ from cflstat.describe import describe
 from cflstat.errors import CflstatError, CflstatWarning, one_of, whole_number
 from cflstat.findings import attrition, gather
 from cflstat.fit import Fit
-from cflstat.infer.effects import Trial
+from cflstat.infer.effects import Groups, Trial
 from cflstat.infer.panel import panel_cautions
 from cflstat.learn.bins import Bins
 from cflstat.learn.partition import size_parameter
@@ -68,8 +69,8 @@ def cfl(
         reference: The control arm. By default a level named control, else the first.
         propensity: "estimate" assumes only that the covariates hold all confounders. "design"
             says that assignment was random, with the arms' shares within `strata`. Or name a
-            column that holds each row's known chance of treatment.
-        strata: The column or columns within which treatment was assigned.
+            column that holds each row's known chance of the arm that is not the `reference`.
+        strata: The column or columns within which treatment was assigned, pairs included.
         cluster: Rows that share this column are split, resampled and counted together.
         weights: A column of sampling weights.
         instrument: A two-valued column that shifts the treatment. Effects are on compliers.
@@ -99,9 +100,7 @@ def cfl(
         "instrument": instrument,
         "absorb": absorb,
     }
-    matched: MatchedSample | None = (
-        getattr(type(data), "matched_sample", None) and data.matched_sample()
-    )
+    matched = matched_sample_of(data)
     data, partitioned = collected_if_small(data)
     table = Table(data) if matched is None else matched.table
     study = describe_study(table, **design) if matched is None else matched.agreed_study(design)
@@ -123,7 +122,7 @@ def cfl(
         tuple(name for name, given in custom.items() if given),
     )
 
-    steps = (2 if study.treatment is None else 5) + 2 * (partitioned is not None)
+    steps = (2 if study.treatment is None else 4) + 2 * (partitioned is not None)
     with progress_bar(steps, progress) as begin:
         drawn = None
         if partitioned is not None:
@@ -137,30 +136,36 @@ def cfl(
             table, study, outcomes, covariates, excluded=matched.excluded if matched else None
         )
         cautions = _check_sample(sample, settings.options)
+        check_propensity(table, study, sample)
         notes = (*cautions, *(matched.notes if matched else ()))
         sample = sample if drawn is None else drawn.with_all_levels(sample)
         from cflstat.stages import Stages  # loads torch, so bad input is refused before it
 
         with one_thread():
-            stages, findings, held_out, scores = Stages(sample, settings), None, None, None
+            stages, findings, scores, tally = Stages(sample, settings), None, None, None
             if study.treatment is not None:
                 begin("scoring rows")
                 scores = stages.scores
             begin("learning macrostates")
             learned = stages.macrostates()
             _check_found(learned.grouping.k, options)
-            model = Model(stages.encoder, learned.grouping, learned.centres)
-            labels = learned.grouping.label(stages.features)
+            model, k = Model(stages.encoder, learned.grouping), learned.grouping.k
+            labels = learned.grouping.label(stages.features).astype(np.int8)
+            out_of_fold = stages.out_of_fold(learned, labels)
             if scores is not None:
-                begin("labelling held-out rows")
-                held_out = stages.held_out(learned.centres)
                 begin("estimating and testing")
-                trial = Trial(sample, scores, held_out, learned.grouping.k)
+                groups = Groups(labels, k, out_of_fold, from_effects=target == "effect")
+                trial = Trial(sample, scores, groups, study.default_estimand)
                 lost = attrition(table, study, outcomes, covariates, sample, model, labels)
-                findings = gather(trial, stages.features, stages.basis, labels, lost, settings.seed)
+                findings = gather(trial, stages.features, stages.basis, lost, settings.seed)
+                tally = repeats.tally(model.row_hashes(sample))
             begin("describing")
-            description = describe(sample, labels, account, learned.information, notes)
-            rows = Rows(table.index, sample, labels.astype(np.int8), held_out, scores)
+            description = replace(
+                describe(sample, labels.astype(np.intp), account, learned.information, notes),
+                outcome_digests=provenance.digests(table, parsed.own_outcome_sources),
+                tally=tally,
+            )
+            rows = Rows(table.index, sample, labels, out_of_fold, None, scores)
             contents = Contents(__version__, settings, description, model, findings, rows)
             if drawn is not None:
                 from cflstat.streaming.totals import with_other_rows

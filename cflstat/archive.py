@@ -12,7 +12,7 @@ import pandas as pd
 
 from cflstat.errors import CflstatError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _MANIFEST = "fit.json"
 
 
@@ -26,8 +26,17 @@ def dump(record: object, file: IO[bytes]) -> None:
             archive.writestr(zipfile.ZipInfo(f"arrays/{at}"), content)
 
 
-def load(file: IO[bytes], name: str, root: type, records: Iterable[type]) -> Any:
-    """A record of type `root`, built from no classes but it and `records`."""
+def load(
+    file: IO[bytes],
+    name: str,
+    root: type,
+    records: Iterable[type],
+    upgrades: Mapping[int, Mapping[str, Any]],
+) -> Any:
+    """A record of type `root`, built from no classes but it and `records`.
+
+    `upgrades` gives, for each earlier format, the functions that stand in for changed classes.
+    """
     try:
         size = file.seek(0, os.SEEK_END)
         with zipfile.ZipFile(file) as archive:
@@ -40,6 +49,7 @@ def load(file: IO[bytes], name: str, root: type, records: Iterable[type]) -> Any
                     f" reads up to {FORMAT_VERSION}). Upgrade cflstat to open it."
                 )
             known = {record.__name__: record for record in (root, *records)}
+            known |= upgrades.get(manifest["version"], {})
             if not isinstance(found := _decode(manifest["root"], archive, known), root):
                 raise TypeError("the archive holds something else")
             return found

@@ -70,7 +70,7 @@ def _analyze(data: Any, paths: Mapping[str, str], options: dict[str, Any]) -> An
 
     files = {
         "report": lambda: fit._page(refits),
-        "save": lambda: bytes(storage.dumps(storage.storable(fit._contents, False, True))),
+        "save": lambda: bytes(storage.dumps(fit._storable(False, True))),
     }
     return fit.summary, results, files
 

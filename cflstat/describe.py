@@ -43,6 +43,7 @@ def describe(
         rules=summarise_rules(sample, labels, 3 if k <= 4 else 4),
         information=information,
         notes=(*notes, *incomplete_note(sample.incomplete)),
+        outcome_levels=tuple(outcome.levels for outcome in sample.outcomes),
     )
 
 

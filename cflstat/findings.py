@@ -1,6 +1,7 @@
 """The results about a treatment that every fit carries, and that survive saving without rows."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -8,16 +9,17 @@ from cflstat.data.column import Column
 from cflstat.data.sample import Sample
 from cflstat.data.study import Study
 from cflstat.data.table import Table
-from cflstat.infer.comparisons import Layout
-from cflstat.infer.covariance import average, withheld_test
+from cflstat.infer import margins
+from cflstat.infer.comparisons import Layout, equality_test
+from cflstat.infer.covariance import Linearised, withheld_test
 from cflstat.infer.diagnostics import balance_table, diagnostics_table, overlap_table
-from cflstat.infer.effects import Trial, average_effect
+from cflstat.infer.effects import Trial
 from cflstat.infer.heterogeneity import heterogeneity_test
+from cflstat.infer.regression import choose_vcov
 from cflstat.infer.scores import ESTIMANDS, Scores
-from cflstat.infer.support import weak_instrument
 from cflstat.learn.basis import Basis
 from cflstat.learn.features import Features
-from cflstat.records import Findings, Model
+from cflstat.records import SAME_EFFECT, Findings, GroupEffects, Model
 from cflstat.results import HypothesisTest
 from cflstat.runtime import stream
 
@@ -48,29 +50,52 @@ def attrition(
     return (gone / np.maximum(gone + stayed, 1)).reshape(-1, k)
 
 
-def gather(
-    trial: Trial, features: Features, basis: Basis, labels: np.ndarray, lost: np.ndarray, seed: int
-) -> Findings:
-    sample, scores = trial.sample, trial.scores
-    layout = Layout(tuple(measure.name for measure in sample.measures()), sample.arms, trial.k)
-    estimands = ESTIMANDS if isinstance(scores, Scores) else ("ATE",)
+def gather(trial: Trial, features: Features, basis: Basis, lost: np.ndarray, seed: int) -> Findings:
+    sample, scores, groups, layout = trial.sample, trial.scores, trial.groups, layout_of(trial)
+    others = ESTIMANDS if isinstance(scores, Scores) else ()
+    trials = {name: replace(trial, estimand=name) for name in others} | {trial.estimand: trial}
+    effects = {name: one.effects() for name, one in trials.items()}
+    null, rng = (
+        "the average effect does not vary with the covariates",
+        stream(seed, "heterogeneity"),
+    )
+    heterogeneity = heterogeneity_test(null, trial, features, basis, rng)
     balance = balance_table(trial, layout)
     return Findings(
         layout=layout,
-        effects=average(trial.orders()),
-        averages={estimand: average_effect(trial, estimand) for estimand in estimands},
-        heterogeneity=_heterogeneity(trial, features, basis, seed),
+        estimand=trial.estimand,
+        effects={name: group_effects(trials[name], own) for name, own in effects.items()},
+        averages={name: one.overall.joint() for name, one in trials.items()},
+        heterogeneity=heterogeneity,
+        interaction=_interaction(trial, effects[trial.estimand], heterogeneity),
         diagnostics=diagnostics_table(trial, layout, balance, lost),
         balance=balance,
         overlap=overlap_table(sample, scores) if isinstance(scores, Scores) else None,
-        agreement=float(np.mean((trial.labels == labels)[trial.labels >= 0])),
+        agreement=float(np.mean(groups.scored == groups.labels)),
+        vcov="jackknife" if isinstance(scores, Scores) else choose_vcov(None, sample),
+        small_strata=sample.small_strata is not None,
     )
 
 
-def _heterogeneity(trial: Trial, features: Features, basis: Basis, seed: int) -> HypothesisTest:
-    null = "the average effect does not vary with the covariates"
-    if reason := weak_instrument(trial.pooled().first_stage, 1)[0]:
-        return withheld_test(null, reason)
-    scores = [trial.scores.partialled(*column) for column in trial.scores.columns]
-    rng = stream(seed, "heterogeneity")
-    return heterogeneity_test(null, scores, [], trial.sample, features, basis, rng)
+def layout_of(trial: Trial) -> Layout:
+    sample = trial.sample
+    return Layout(tuple(measure.name for measure in sample.measures()), sample.arms, trial.k)
+
+
+def group_effects(trial: Trial, effects: Linearised) -> GroupEffects:
+    return GroupEffects(effects.joint(), trial.shares().ravel(), trial.control_means().ravel())
+
+
+def _interaction(trial: Trial, effects: Linearised, anywhere: HypothesisTest) -> HypothesisTest:
+    """The margin for the labels' error is left out: it would grow with the very gap under test."""
+    test = equality_test(replace(effects, bias=None).joint(), trial.k, SAME_EFFECT)
+    if test.withheld or not trial.groups.from_effects:
+        return test
+    if anywhere.withheld:
+        return withheld_test(SAME_EFFECT, anywhere.withheld)
+    note = (
+        "These groups were learned from the effects, so p is the larger of this F test's and that"
+        " of the test for any variation."
+    )
+    p_value = margins.gatekept(test.p_value, anywhere.p_value)
+    return replace(test, p_value=p_value, notes=(note, *test.notes))

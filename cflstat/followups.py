@@ -20,11 +20,12 @@ from cflstat.stages import Stages
 def trial_for(
     trial: Trial, settings: Settings, outcomes: Sequence[Column]
 ) -> tuple[Trial, RowAccount]:
-    """The same held-out macrostates, with scores for other outcomes."""
+    """The same groups, with scores for other outcomes."""
     sample, kept, account = with_outcomes(trial.sample, outcomes)
     check_size(sample, 1)
     check_arms(sample)
-    return Trial(sample, Stages(sample, settings).scores, trial.labels[:, kept], trial.k), account
+    scores, groups = Stages(sample, settings).scores, trial.groups.take(kept)
+    return Trial(sample, scores, groups, trial.estimand), account
 
 
 def distribution_test(trial: Trial, settings: Settings) -> HypothesisTest:
@@ -41,20 +42,15 @@ def distribution_test(trial: Trial, settings: Settings) -> HypothesisTest:
         # Less its tilt, the size is insensitive to the error in the estimated shifts.
         tilt = np.average(np.sign(residual), weights=sample.weights)
         sizes.append(np.abs(residual) - tilt * residual)
-    absent = []
+    spread = None
     if sizes:
         means = stages.cross_fit(np.array(sizes), scores.chances, known=True).means
         spread = replace(scores, outcomes=np.array(sizes), means=means)
-        absent = [spread.partialled(*column) for column in spread.columns]
-    return heterogeneity_test(
+    null, rng = (
         "treatment shifts every outcome by the same constant",
-        [scores.partialled(*column) for column in scores.columns],
-        absent,
-        sample,
-        stages.features,
-        stages.basis,
         stream(settings.seed, "distribution"),
     )
+    return heterogeneity_test(null, trial, stages.features, stages.basis, rng, spread)
 
 
 def switched_labels(sample: Sample, settings: Settings, k: int, arm: int) -> list[np.ndarray]:

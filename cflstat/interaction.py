@@ -22,7 +22,7 @@ from cflstat.infer.panel import panel_cautions
 from cflstat.infer.regression import choose_vcov
 from cflstat.infer.sandwich import ROW_KINDS
 from cflstat.infer.support import weak_instrument
-from cflstat.limits import MAX_K
+from cflstat.limits import MAX_GROUPS
 from cflstat.results import InteractionTest
 from cflstat.runtime import one_thread
 
@@ -69,7 +69,7 @@ def interaction_test(
     group = read_groups(groups, table, "groups")
     parsed = _controls_only(parse_formula(formula, table, [*study.columns, group.name]), treatment)
     outcomes = parsed.outcome_columns(table)
-    provenance.refuse_final_labels(group, parsed.outcome_sources)
+    provenance.refuse_final_labels(groups, table, parsed.outcome_sources)
     frame = parsed.frame(table)
     required = [group, *frame.covariates()]
     sample, account = build_sample(table, study, outcomes, [], required)
@@ -98,8 +98,7 @@ def interaction_test(
 
     notes = (f"Rows: {account}. Standard errors: {kind}.", *panel_cautions(sample))
     layout = Layout((measures[0].name,), sample.arms, count)
-    levels = list(group.levels or ())
-    labels = layout.labels([f"{group.name}={one}" for one in levels], group=levels)
+    labels = layout.named(group.name, group.levels or ())
     effects = summarise(joint.take(np.arange(effect_count)), labels, "Effect in each group", level)
     coefficients = joint.take(np.arange(effect_count, len(combinations)))
     interactions = coefficients.take(
@@ -107,7 +106,7 @@ def interaction_test(
     )
     null = f"the effect of {treatment} is the same in every group of {group.name}"
     if interactions.usable.all():
-        test = wald(interactions, null, hotelling=kind == "CR2")
+        test = wald(interactions, null, float(interactions.df.min()) if kind == "CR2" else None)
     else:
         test = withheld_test(null, next(filter(None, interactions.withheld)))
     return InteractionTest(
@@ -131,10 +130,10 @@ def _controls_only(formula: Formula, treatment: str) -> Formula:
 
 def _check_cells(sample: Sample, group: Column) -> None:
     levels = group.levels or ()
-    if not 2 <= len(levels) <= 2 * MAX_K:
+    if not 2 <= len(levels) <= MAX_GROUPS:
         raise CflstatError(
             f"{group.name!r} forms {len(levels):,} groups in the rows used; the test needs 2 to"
-            f" {2 * MAX_K}. Split a number at a threshold, as in groups='I(age > 25)'."
+            f" {MAX_GROUPS}. Split a number at a threshold, as in groups='I(age > 25)'."
         )
     if sample.instrument is not None and len(sample.arms) > 2:
         raise CflstatError("One instrument cannot tell several treatment arms apart. Keep two.")

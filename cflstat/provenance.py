@@ -1,36 +1,39 @@
-"""Recognising a fit's final labels when they come back as groups for its own outcome.
+"""Recognising labels that come back as groups for the very outcomes they were learned from.
 
-A column of a table carries no history, so this process remembers a digest of each fit's labels.
+The mark travels with the labels, in the series' `attrs`, so nothing depends on what else the
+process has fitted. pandas drops it when the series becomes a column or an array.
 """
 
-from collections.abc import Collection
+from collections.abc import Iterable
 from hashlib import blake2b
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from cflstat.data.column import Column
+from cflstat.data.table import Table
 from cflstat.errors import CflstatError
 
-_learned_from: dict[bytes, set[str]] = {}
+_MARK = "cflstat_learned_from"
 
 
-def remember(labels: np.ndarray, outcome_sources: Collection[str]) -> None:
-    """`labels` count from 1 over the whole table, with NaN for dropped rows."""
-    _learned_from.setdefault(_digest(labels), set()).update(outcome_sources)
+def digests(table: Table, names: Iterable[str]) -> tuple[str, ...]:
+    """A digest of each whole column, which reveals none of its values."""
+    columns = (table.column(name).values for name in names)
+    plain = (np.where(np.isnan(values), np.inf, values) for values in columns)
+    return tuple(blake2b(values.data, digest_size=16).hexdigest() for values in plain)
 
 
-def refuse_final_labels(groups: Column, outcome_sources: Collection[str]) -> None:
-    levels = groups.levels or ()
-    if not all(level.isdecimal() and len(level) < 3 for level in levels):
-        return
-    labels = np.array([*map(float, levels), np.nan])[groups.codes]
-    if not _learned_from.get(_digest(labels), set()).isdisjoint(outcome_sources):
+def marked(labels: pd.Series, outcome_digests: Iterable[str]) -> pd.Series:
+    labels.attrs[_MARK] = list(outcome_digests)
+    return labels
+
+
+def refuse_final_labels(groups: Any, table: Table, outcome_sources: Iterable[str]) -> None:
+    learned_from = groups.attrs.get(_MARK, ()) if isinstance(groups, pd.Series) else ()
+    if learned_from and not set(learned_from).isdisjoint(digests(table, outcome_sources)):
         raise CflstatError(
-            "These groups are fit.labels, which were learned from this outcome on these rows, so"
-            " a test across them would give false discoveries. Use fit.interaction_test(), or"
+            "These groups come from fit.labels, which were learned from this outcome on these rows,"
+            " so a test across them would give false discoveries. Use fit.interaction_test(), or"
             " pass fit.heldout_labels."
         )
-
-
-def _digest(labels: np.ndarray) -> bytes:
-    return blake2b(np.nan_to_num(labels).astype(np.int8).tobytes(), digest_size=16).digest()

@@ -1,7 +1,7 @@
 """Finished results. They hold numbers and words, and compute nothing."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -86,6 +86,10 @@ class Estimates(Report, Plotted):
     p_value = _column("p_value")
     conf_low = _column("conf_low")
     conf_high = _column("conf_high")
+
+    def with_columns(self, **columns: Any) -> "Estimates":
+        """A copy whose table has these columns too."""
+        return replace(self, _table=self._table.assign(**columns))
 
     @property
     def covariance(self) -> pd.DataFrame:
@@ -230,3 +234,11 @@ class InteractionTest(HypothesisTest):
     def tidy(self) -> pd.DataFrame:
         """The coefficient table."""
         return self.coefficients.tidy()
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Validation(Estimates):
+    """Effects on fresh rows, with their `overall` effect and the test that they are equal."""
+
+    overall: Estimates
+    interaction_test: HypothesisTest

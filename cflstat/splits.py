@@ -4,8 +4,6 @@ import numpy as np
 
 from cflstat.errors import CflstatError
 
-BLOCKS = 10
-ORDERS = 5
 SCORE_FOLDS = 5
 # Small networks stop improving well before this; further rows are labelled but not trained on.
 MOST_TRAINING_ROWS = 100_000

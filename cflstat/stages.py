@@ -1,7 +1,7 @@
 """The steps from a sample to macrostates and scores, each with a random stream of its own."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 
@@ -9,28 +9,20 @@ from cflstat.data.sample import Sample
 from cflstat.infer.diagnostics import check_overlap
 from cflstat.infer.panel import panel_scores
 from cflstat.infer.scores import PanelScores, Scores
+from cflstat.infer.strata import WithinStrata
 from cflstat.learn.basis import Basis, build_basis
-from cflstat.learn.conditional import Conditional, fit_conditional, growing_predictors
-from cflstat.learn.effect import MOST_EFFECT_ROWS, EffectTask, fit_effects, growing_effects
+from cflstat.learn.conditional import Conditional, fit_conditional
+from cflstat.learn.effect import MOST_EFFECT_ROWS, EffectTask, learn_effect_groups
 from cflstat.learn.features import Encoder, Features
 from cflstat.learn.macrostates import learn_macrostates, make_task
-from cflstat.learn.model import Grouping, Learned
-from cflstat.learn.nuisance import CrossFitter, Nuisance, Predictions
-from cflstat.learn.partition import cluster, feasible_share, group_means
+from cflstat.learn.model import Learned
+from cflstat.learn.nuisance import CrossFitter, Nuisance, Predictions, stratum_levels
+from cflstat.learn.partition import feasible_share
 from cflstat.learn.predictors import probabilities
-from cflstat.learn.sequential import Grower, label_sequentially
 from cflstat.learn.task import Options, Task
 from cflstat.records import Settings
-from cflstat.runtime import child_seed, stream
-from cflstat.splits import (
-    BLOCKS,
-    MOST_TRAINING_ROWS,
-    ORDERS,
-    SCORE_FOLDS,
-    deal,
-    deal_covering,
-    scatter,
-)
+from cflstat.runtime import stream
+from cflstat.splits import MOST_TRAINING_ROWS, SCORE_FOLDS, deal_covering, scatter
 
 
 @dataclass(eq=False)
@@ -47,7 +39,8 @@ class Stages:
 
     @cached_property
     def adjusting_encoder(self) -> Encoder:
-        return self.encoder if self.sample.strata is None else Encoder.fit(self.sample.adjusters)
+        adjusters = self.sample.adjusters
+        return self.encoder if adjusters is self.sample.covariates else Encoder.fit(adjusters)
 
     @cached_property
     def features(self) -> Features:
@@ -76,7 +69,7 @@ class Stages:
     def cross_fit(self, variables: np.ndarray, chances: np.ndarray, known: bool) -> Predictions:
         sample, rng = self.sample, stream(self.settings.seed, "scores")
         features, basis = self.features, self.basis
-        if sample.strata is not None:
+        if self.adjusting_encoder is not self.encoder:
             features = self.adjusting_encoder.transform(sample.adjusters)
             basis = build_basis(features)
         arm, device, fits = sample.assigned, self.settings.options.device, []
@@ -86,6 +79,10 @@ class Stages:
             fitter = CrossFitter(features, basis, arm, sample.weights, fold, rng, device)
             self.nuisance = fitter.fit(variables, chances, known)
             fits.append(self.nuisance.predict(features, fold, chances))
+            if self.adjusting_encoder is not self.encoder:
+                for values, means in zip(variables, fits[-1].means, strict=True):
+                    residual = values - means[np.arange(len(arm)), arm]
+                    means += stratum_levels(residual, sample.stratum, sample.weights, fold)[:, None]
         if len(fits) == 1:
             return fits[0]
         return Predictions(*(np.mean(part, axis=0) for part in zip(*fits, strict=True)))
@@ -94,49 +91,20 @@ class Stages:
         options, rng = self.settings.options, stream(self.settings.seed, "macrostates")
         if self.settings.target == "outcome":
             return learn_macrostates(self.task, options, rng, self._least_share)
-        return self.effect_macrostates(options, child_seed(rng))
+        return self.effect_macrostates(options)
 
-    def effect_macrostates(self, options: Options, seed: int) -> Learned:
-        task = self._effect_task
-        predictor = fit_effects(task, options, seed)
-        points, weights = predictor.embed(task.features), self.sample.weights[self._pool]
-        partition = cluster(
-            points,
-            weights,
-            options.k,
-            options.partitioner,
-            seed=seed,
-            least_share=self._least_share,
-        )
-        grouping = Grouping(predictor, partition)
-        grouping = grouping.ordered(partition.label(points), points.mean(axis=1), weights)
-        centres = group_means(points, grouping.partition.label(points), grouping.k, weights)
-        return Learned(grouping, centres, None)
+    def effect_macrostates(self, options: Options) -> Learned:
+        rng = stream(self.settings.seed, "macrostates")
+        return learn_effect_groups(self._effect_task, options, rng, self._least_share)
 
-    def held_out(self, centres: np.ndarray) -> np.ndarray:
-        """Orders by rows: labels from earlier blocks only."""
-        sample, options = self.sample, self.settings.options
-        rng = stream(self.settings.seed, "blocks")
-        blocks = np.array([deal(sample.units, sample.assigned, BLOCKS, rng) for _ in range(ORDERS)])
-        if len(centres) == 1:
-            return np.where(blocks > 0, 0, -1).astype(np.int8)
-        seed = child_seed(rng)
-        grow: Grower
-        if self.settings.target == "outcome":
-            grow = partial(growing_predictors, self.task, options=options, rng=rng)
-        else:
-            grow = partial(growing_effects, self._effect_task, options=options, seed=seed)
-        return label_sequentially(
-            self.features,
-            sample.weights,
-            blocks,
-            self._pool,
-            grow,
-            centres,
-            options,
-            self._least_share,
-            seed,
-        )
+    def out_of_fold(self, learned: Learned, labels: np.ndarray) -> np.ndarray:
+        """The final `labels`, as models that never saw the row's unit would give them."""
+        if learned.grouping.k == 1:
+            return labels
+        units = self.sample.units
+        kin = np.full(units.max() + 1, -1)
+        kin[units[self._pool]] = np.arange(len(self._pool))
+        return learned.out_of_fold(self.features, kin[units], labels)
 
     @property
     def chance_options(self) -> Options:
@@ -197,14 +165,24 @@ class Stages:
         views, masses = [], []
         for measure, arm in self.scores.columns:
             one = self.scores.partialled(measure, arm)
-            lever, left = one.assignment, one.noise(weights).residual
+            lever, left = one.assignment, one.outcome - one.effect(weights) * one.treatment
+            if self.sample.small_strata is not None:
+                left = WithinStrata.of(lever * left, lever, self.sample.small_strata)(lever * left)
+                left = np.divide(left, lever, out=np.zeros(len(left)), where=lever != 0)
             uptake = (weights * lever) @ one.treatment / (weights @ lever**2)
             scale = uptake * (self.scores.outcomes[measure].std() or 1)
             informative = np.abs(lever) > 1e-6
             views.append(np.divide(left, lever * scale, out=np.zeros(len(left)), where=informative))
             masses.append(weights * lever**2 * informative)
-        features = self.features.take(rows)
-        return EffectTask(features, self.basis, np.array(views)[:, rows], np.array(masses)[:, rows])
+        return EffectTask(
+            self.features.take(rows),
+            self.basis,
+            np.array(views)[:, rows],
+            np.array(masses)[:, rows],
+            weights[rows],
+            np.unique(self.sample.units[rows], return_inverse=True)[1],
+            self.sample.assigned[rows],
+        )
 
 
 def modelled_variables(sample: Sample, outcomes: np.ndarray) -> np.ndarray:
@@ -214,10 +192,11 @@ def modelled_variables(sample: Sample, outcomes: np.ndarray) -> np.ndarray:
 
 def make_scores(sample: Sample, outcomes: np.ndarray, fitted: Predictions, known: bool) -> Scores:
     means, chances = fitted.means[: len(outcomes)], fitted.chances
+    blocked = sample.small_strata is not None
+    scores = Scores(outcomes, means, sample.assigned, chances, known, blocked=blocked)
     if sample.instrument is None:
-        return Scores(outcomes, means, sample.assigned, chances, known)
-    taken = sample.arm.astype(float)
-    return Scores(outcomes, means, sample.assigned, chances, known, taken, fitted.means[-1])
+        return scores
+    return replace(scores, taken=sample.arm.astype(float), uptake=fitted.means[-1])
 
 
 def design_chances(sample: Sample, known: bool, counts: np.ndarray | None = None) -> np.ndarray:

@@ -21,6 +21,7 @@ from cflstat.learn.network import Network
 from cflstat.learn.partition import Partition
 from cflstat.learn.predictors import EffectPredictor, NetworkPredictor
 from cflstat.learn.task import Options
+from cflstat.migrations import UPGRADES
 from cflstat.records import Contents
 from cflstat.results import HypothesisTest, Rules
 
@@ -29,7 +30,7 @@ RECORDS = (
     records.Settings, records.Model, records.Description, records.Findings, records.Rows, Formula,
     Study, Options, RowAccount, Sample, Column, Encoder, Covariate, NumberCoding, Grouping,
     Partition, NetworkPredictor, EffectPredictor, Network, Information, Layout, Joint, Scores,
-    PanelScores, Partialled, HypothesisTest, Rules,
+    PanelScores, Partialled, HypothesisTest, Rules, records.GroupEffects,
 )  # fmt: skip
 
 
@@ -75,7 +76,7 @@ def write(contents: Contents, path: PathLike) -> None:
 def read(path: PathLike) -> Contents:
     try:
         with as_path(path).open("rb") as file:
-            return archive.load(file, repr(str(path)), Contents, RECORDS)
+            return archive.load(file, repr(str(path)), Contents, RECORDS, UPGRADES)
     except OSError as error:
         raise CflstatError(
             f"Cannot open {str(path)!r}: {error.strerror}. Check the path."

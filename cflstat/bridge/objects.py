@@ -20,6 +20,7 @@ from cflstat.matching.inputs import Inputs
 from cflstat.matching.plan import Plan
 from cflstat.matching.propensity import Regressors
 from cflstat.matching.result import Match
+from cflstat.migrations import UPGRADES
 from cflstat.records import Contents
 from cflstat.report.chart import COLOURS, GREY, Chart
 from cflstat.results import (
@@ -40,7 +41,7 @@ _DOTTED = {
 _PLAIN = (type(None), str, int, float, np.generic, np.ndarray, pd.Series, dict, list, tuple)
 _QUESTIONS = (
     "effects|contrasts|balance|diagnostics|profile|sensitivity|interaction_test|heterogeneity|match"
-    "|read|plan_experiment|causal_macrostates"
+    "|validate|read|plan_experiment|causal_macrostates"
 )
 _IN_R = [
     (r"cfl\(formula, match\)\.sensitivity\(\)", "cfl_sensitivity(cfl(formula, match))"),
@@ -99,9 +100,9 @@ def as_r_object(result: Any, with_table: bool = False) -> Any:
 def revive(state: bytes, kind: str) -> Fit | Match:
     file = io.BytesIO(state)
     if kind == "cfl_fit":
-        return Fit(archive.load(file, "This fit", Contents, storage.RECORDS))
+        return Fit(archive.load(file, "This fit", Contents, storage.RECORDS, UPGRADES))
     records = (*storage.RECORDS, Design, Plan, Regressors, ModelFrame)
-    saved = archive.load(file, "This match", SavedMatch, records)
+    saved = archive.load(file, "This match", SavedMatch, records, UPGRADES)
     table = Table(pd.DataFrame(index=pd.RangeIndex(saved.inputs["account"].total)))
     return Match(Inputs(table=table, **saved.inputs), saved.design, saved.cautions)
 
@@ -115,6 +116,7 @@ def _fit(fit: Fit) -> dict[str, Any]:
     contents = fit._contents
     settings, rows = contents.settings, contents.rows
     parts = {
+        "format": archive.FORMAT_VERSION,
         "k": fit.k,
         "nobs": fit.nobs,
         "seed": float(settings.seed),
@@ -123,12 +125,11 @@ def _fit(fit: Fit) -> dict[str, Any]:
         "rules": _report(fit.rules()),
         "sources": np.array(settings.formula.covariate_sources),
         "outcome_sources": np.array(settings.formula.outcome_sources),
-        "state": storage.dumps(storage.storable(contents, True, "learner" not in settings.custom)),
+        "state": storage.dumps(fit._storable(True, "learner" not in settings.custom)),
     }
     if contents.findings is None:
         return parts
     return parts | {
-        "heldout_labels": None if rows is None else fit.heldout_labels,
         "effects": _report(fit.effects()),
         "ate": _report(fit.ate()),
         "heterogeneity": _test(fit.heterogeneity()),

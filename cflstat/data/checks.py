@@ -6,6 +6,8 @@ import numpy as np
 
 from cflstat.data.column import Column
 from cflstat.data.sample import Sample
+from cflstat.data.study import Study, StudyColumns
+from cflstat.data.table import Table
 from cflstat.errors import CflstatError, listing
 from cflstat.splits import scatter
 
@@ -13,6 +15,10 @@ _FEWEST_ARM_ROWS = 10
 _FEWEST_ARM_CLUSTERS = 3
 _MOST_CODES = 12
 _SCREENED_ROWS = 5_000
+# True chances miss by so many standard errors about once in 10,000 studies. A miss that is
+# also under two points is rounding, or a few rows lost, and harms little.
+_CONTRADICTION = 4.0
+_HARMLESS_MISS = 0.02
 
 
 def check_size(sample: Sample, k: int) -> None:
@@ -54,6 +60,40 @@ def check_arms(sample: Sample) -> None:
                     " Merge it with another arm or remove its rows."
                 )
         check_unrevealed(sample.covariates, factor)
+
+
+def check_propensity(table: Table, study: Study, sample: Sample) -> None:
+    """Refuse known chances that the assignment contradicts, in level or in slope.
+
+    Rows without an outcome count too, since attrition is no fault of the chances.
+    """
+    if study.propensity_column is None:
+        return
+    given, factor = StudyColumns.read(table, study), sample.instrument or sample.treatment
+    assert factor is not None
+    assert given.assigned is not None
+    assert given.propensity is not None
+    levels = factor.levels or ()
+    arm, chance = given.assigned.with_levels(levels).values, given.propensity.values
+    unit = np.arange(len(arm)) if given.cluster is None else given.cluster.codes
+    kept = ~np.isnan(arm) & (chance > 0) & (chance < 1) & (unit >= 0)
+    arm, chance = arm[kept], chance[kept]
+    _, first, unit = np.unique(unit[kept], return_index=True, return_inverse=True)
+    if (arm == arm[first][unit]).all():  # each cluster was assigned by one draw
+        arm, chance, unit = arm[first], chance[first], np.arange(len(first))
+    higher = chance > chance.mean() + 1e-9
+    for rows, which in ((chance > 0, "all rows"), (higher, "its higher"), (~higher, "its lower")):
+        misses = np.bincount(unit[rows], (arm - chance)[rows])
+        by_cluster = misses @ misses if len(first) < len(arm) else 0
+        error = np.sqrt(max(by_cluster, chance[rows] @ (1 - chance[rows])))
+        if abs(misses.sum()) > max(_CONTRADICTION * error, _HARMLESS_MISS * rows.sum()):
+            where = which if rows.all() else f"the rows with {which} values"
+            raise CflstatError(
+                f"The propensity {study.propensity!r} is read as the chance of arm {levels[1]!r} of"
+                f" {factor.name!r}, and the assignment contradicts it: in {where} it averages"
+                f" {chance[rows].mean():.2f}, but {arm[rows].mean():.0%} are in that arm. If it is"
+                f" the chance of {levels[0]!r}, pass 1 minus it, or change reference=."
+            )
 
 
 def check_unrevealed(covariates: Sequence[Column], factor: Column) -> None:

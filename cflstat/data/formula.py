@@ -43,6 +43,12 @@ class Formula:
     def outcome_sources(self) -> list[str]:
         return [name for text in self.outcomes for name in Expression(text).columns]
 
+    @property
+    def own_outcome_sources(self) -> list[str]:
+        """Those that are not also covariates, as a baseline within a change is."""
+        covariates = self.covariate_sources
+        return [name for name in self.outcome_sources if name not in covariates]
+
     def outcome_columns(self, table: Table) -> list[Column]:
         return [column for text in self.outcomes for column in evaluate(text, table, self.memory)]
 
@@ -70,11 +76,19 @@ def evaluate(text: str, table: Table, memory: Memory) -> list[Column]:
 
 def named_columns(names: object, table: Table) -> list[Column]:
     """Columns for an option that takes a name, an expression or a list of either."""
+    return [column for text in _texts(names, table) for column in evaluate(text, table, {})]
+
+
+def named_sources(names: object, table: Table) -> list[str]:
+    """The table's columns that `named_columns` reads."""
+    return [name for text in _texts(names, table) for name in Expression(text).columns]
+
+
+def _texts(names: object, table: Table) -> list[str]:
     items: list[Any] = list(names) if isinstance(names, list | tuple) else [names]
     if not items or not all(isinstance(item, str) for item in items):
         raise CflstatError(f"Give column names as text or a list of text, not {names!r:.60}.")
-    texts = [quote(item) if item in table.names else item for item in items]
-    return [column for text in texts for column in evaluate(text, table, {})]
+    return [quote(item) if item in table.names else item for item in items]
 
 
 def parse_formula(text: object, table: Table, reserved: Collection[str] = ()) -> Formula:

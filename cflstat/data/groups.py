@@ -16,14 +16,19 @@ def read_groups(groups: Any, table: Table, option: str) -> Column:
     """A factor from columns or expressions (crossed), values, or a fit's held-out macrostates."""
     if hasattr(type(groups), "heldout_labels"):
         groups = groups.heldout_labels.rename("held-out macrostate")
-    names = list(groups) if isinstance(groups, list | tuple) else [groups]
-    if not (all(isinstance(name, str) for name in names) and 0 < len(names) < len(table)):
+    if not (names := group_names(groups, table)):
         return read_values(groups, table, option).as_factor()
     factors = [
         table.labels(name) if name in table.names else named_columns(name, table)[0].as_factor()
         for name in names
     ]
     return crossed(factors) or factors[0]
+
+
+def group_names(groups: Any, table: Table) -> list[str]:
+    """The columns or expressions that `groups` names. None where it gives values."""
+    names = list(groups) if isinstance(groups, list | tuple) else [groups]
+    return names if all(isinstance(name, str) for name in names) and len(names) < len(table) else []
 
 
 def read_values(values: Any, table: Table, option: str) -> Column:

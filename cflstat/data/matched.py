@@ -33,3 +33,8 @@ class MatchedSample:
                     " weights= and cluster= to match(), or pass the table itself to cfl()."
                 )
         return self.study
+
+
+def matched_sample_of(data: Any) -> MatchedSample | None:
+    """None unless `data` is a match."""
+    return data.matched_sample() if hasattr(type(data), "matched_sample") else None

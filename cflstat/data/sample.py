@@ -9,6 +9,7 @@ import numpy as np
 
 from cflstat.data.account import RowAccount, RowFilter
 from cflstat.data.column import Column
+from cflstat.data.strata import merged_units, small_strata
 from cflstat.data.study import Study, StudyColumns, checked_chances
 from cflstat.data.table import Table
 from cflstat.errors import CflstatError, listing
@@ -21,7 +22,10 @@ _CONTROL_NAMES = {"control", "placebo", "untreated"}
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """Arrays over the rows in use. The treatment's first level is the control arm."""
+    """Arrays over the rows in use. The treatment's first level is the control arm.
+
+    `partial` says that the rows are part of a larger table, so that no stratum is whole.
+    """
 
     rows: np.ndarray
     outcomes: tuple[Column, ...]
@@ -33,6 +37,7 @@ class Sample:
     propensity: np.ndarray | None = None
     instrument: Column | None = None
     absorb: tuple[Column, ...] = ()
+    partial: bool = False
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -52,8 +57,24 @@ class Sample:
 
     @property
     def units(self) -> np.ndarray:
-        """Each row's independent unit, numbered from 0: its cluster, or the row itself."""
+        """Each row's independent unit, from 0: its small stratum, its cluster, or the row."""
+        return self._clusters_or_rows if self.small_strata is None else self._units_in_strata
+
+    @property
+    def _clusters_or_rows(self) -> np.ndarray:
         return np.arange(len(self)) if self.clusters is None else self.clusters
+
+    @cached_property
+    def small_strata(self) -> np.ndarray | None:
+        """Each row's stratum if that is as small as a pair or a block, else -1. None for none."""
+        if self.strata is None or self.partial:
+            return None
+        return small_strata(self.stratum, self._clusters_or_rows)
+
+    @cached_property
+    def _units_in_strata(self) -> np.ndarray:
+        assert self.small_strata is not None
+        return merged_units(self.small_strata, self._clusters_or_rows)
 
     @cached_property
     def bundles(self) -> np.ndarray:
@@ -66,8 +87,16 @@ class Sample:
 
     @property
     def adjusters(self) -> tuple[Column, ...]:
-        """What scores adjust for. Strata predict outcomes, but define no macrostate."""
-        return self.covariates if self.strata is None else (*self.covariates, self.strata)
+        """What models adjust for. Strata predict outcomes, but define no macrostate.
+
+        Small strata are left out: they are differenced away instead.
+        """
+        if self.strata is None or self.small_strata is None:
+            return self.covariates if self.strata is None else (*self.covariates, self.strata)
+        if (small := self.small_strata >= 0).all():
+            return self.covariates
+        large = replace(self.strata, values=np.where(small, np.nan, self.strata.values))
+        return (*self.covariates, large.as_factor())
 
     @cached_property
     def incomplete(self) -> int:
@@ -98,7 +127,7 @@ class Sample:
                 return tuple(column.take(rows) for column in value)
             if isinstance(value, Column):
                 return value.take(rows)
-            return None if value is None else value[rows]
+            return value[rows] if isinstance(value, np.ndarray) else value
 
         taken = {field.name: subset(getattr(self, field.name)) for field in fields(self)}
         if self.clusters is not None:

@@ -14,7 +14,7 @@ from cflstat.errors import CflstatError
 
 @dataclass(frozen=True)
 class Study:
-    """The design, as names of columns."""
+    """The design, as names of columns. `estimand` is that of the match, if rows are `matched`."""
 
     treatment: str | None = None
     reference: str | None = None
@@ -25,6 +25,13 @@ class Study:
     instrument: str | None = None
     absorb: tuple[str, ...] = ()
     matched: bool = False
+    estimand: str | None = None
+
+    @property
+    def default_estimand(self) -> str:
+        """Overlap weights keep the errors of an estimated propensity small."""
+        estimated = self.propensity == "estimate" and not self.absorb
+        return self.estimand or ("overlap" if estimated else "ATE")
 
     @property
     def propensity_column(self) -> str | None:

@@ -1,5 +1,7 @@
 """A fit: who is in which macrostate. The modules beside this hold its other questions."""
 
+from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -19,24 +21,23 @@ from cflstat.runtime import one_thread
 class Fit(Display):
     """What `cfl` returns. Print it for a summary. Macrostates are numbered from 1 to `k`."""
 
-    def __init__(self, contents: Contents, table: Table | None = None) -> None:
-        super().__init__(contents, table)
-        if contents.rows is not None and not self._mirrors_a_covariate():
-            labels = self.labels.to_numpy(dtype=float, na_value=np.nan)
-            provenance.remember(labels, contents.settings.formula.outcome_sources)
-
     @property
     def labels(self) -> pd.Series:
-        """Each row's macrostate under the final model: for description, never for tests."""
-        return self._per_row(self._rows.labels)
+        """Each row's macrostate. The profile, the rules and every effect concern these groups.
+
+        They were learned from these rows' outcomes, so keep them out of your own regressions.
+        """
+        labels = self._per_row(self._rows.labels)
+        return provenance.marked(labels, self._contents.description.outcome_digests)
 
     @property
     def heldout_labels(self) -> pd.Series:
         """Labels that never saw their own row's outcome: safe in your own regressions.
 
-        A tenth of the rows, from which the first labels are learned, have none.
+        A tenth of the rows, from which the first labels are learned, have none. They are learned
+        on first use, which takes about as long as three fits.
         """
-        return self._per_row(self._held_out[0])
+        return self._per_row(self._held_out)
 
     def profile(self) -> pd.DataFrame:
         """Each macrostate's size, and its mean outcome and covariates."""
@@ -79,7 +80,23 @@ class Fit(Display):
         """Write the fit for `load_fit`. It holds no row of data unless `include_data`."""
         if include_data:
             _ = self._rows
-        storage.write(storage.storable(self._contents, include_data, include_model), path)
+        storage.write(self._storable(include_data, include_model), path)
+
+    def _storable(self, data: bool, model: bool) -> Contents:
+        """A file cannot hold a user's learner, so what only that could give is learned now."""
+        contents = self._contents
+        if data and contents.rows is not None and contents.settings.custom:
+            contents = replace(contents, rows=replace(contents.rows, held_out=self._held_out))
+        return storage.storable(contents, data, model)
+
+    @cached_property
+    def _held_out(self) -> np.ndarray:
+        if self._rows.held_out is not None:
+            return self._rows.held_out
+        from cflstat.heldout import sequential_labels  # loads torch
+
+        with one_thread():
+            return sequential_labels(self._rows.sample, self._relearning_k)
 
     def _labels_when_fixed(self, column: object, arm: object, table: Table) -> list[np.ndarray]:
         sources = self._contents.settings.formula.covariate_sources
@@ -94,14 +111,6 @@ class Fit(Display):
         used = slice(None) if self._contents.rows is None else self._rows.sample.rows
         pair = (values[0], values[1] if arm is None else arm)
         return [self._label(table.with_columns({column: value}))[used] for value in pair]
-
-    def _mirrors_a_covariate(self) -> bool:
-        """Labels that equal a covariate cannot be told from a group fixed in advance."""
-        labels = self._rows.labels + 1
-        return any(
-            c.levels is None and np.array_equal(c.values, labels)
-            for c in self._rows.sample.covariates
-        )
 
 
 def load_fit(path: PathLike) -> Fit:

@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from cflstat import provenance
 from cflstat.data.table import Table
 from cflstat.errors import CflstatError
+from cflstat.infer.effects import Groups
 from cflstat.learn.partition import size_parameter
 from cflstat.records import Contents, Findings, Model, Rows, Settings
 from cflstat.runtime import one_thread
@@ -20,7 +22,7 @@ if TYPE_CHECKING:
 class Fitted:
     """Methods that read further columns take `data=` on a fit loaded from a file."""
 
-    def __init__(self, contents: Contents, table: Table | None) -> None:
+    def __init__(self, contents: Contents, table: Table | None = None) -> None:
         self._contents, self._table = contents, table
 
     @property
@@ -44,7 +46,8 @@ class Fitted:
 
             return label_lazily(self._contents.settings.formula, self._model, partitioned)
         table = Table(data)
-        return pd.Series(self._label(table) + 1, table.index, dtype="Int64", name="macrostate")
+        labels = pd.Series(self._label(table) + 1, table.index, dtype="Int64", name="macrostate")
+        return provenance.marked(labels, self._contents.description.outcome_digests)
 
     @property
     def _findings(self) -> Findings:
@@ -103,6 +106,14 @@ class Fitted:
     def _codes(self) -> np.ndarray:
         """The final labels of the rows used, from 0."""
         return self._rows.labels.astype(np.intp)
+
+    @property
+    def _groups(self) -> Groups:
+        rows, findings = self._rows, self._contents.findings
+        # Release 0.1's held-out labels stray as far from the final ones as learned effects do.
+        unsettled = findings is not None and findings.from_release_0_1
+        unsettled |= self._contents.settings.target == "effect"
+        return Groups(rows.labels, self.k, rows.out_of_fold, from_effects=unsettled)
 
     def _table_or(self, data: Any) -> Table:
         table, rows = self._table if data is None else Table(data), self._contents.rows

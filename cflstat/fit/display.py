@@ -61,8 +61,7 @@ class Display(Resampling, Shown):
         return self._effect_sheets()
 
     def _effect_sheets(self) -> list[Sheet]:
-        overall = [self.ate(estimand) for estimand in self._headline_estimands()]
-        return summary.effects(self._contents, self.effects(), overall)
+        return summary.effects(self._contents, self.effects(), self.ate())
 
     def _test_sheets(self) -> list[Sheet]:
         return summary.answers((self.heterogeneity(), self.interaction_test()))
@@ -118,13 +117,16 @@ class Display(Resampling, Shown):
         tests: Sequence[Sheet] = []
         checks: list[Sheet | Chart] = []
         if contents.findings is not None:
-            effects, tests = self._effect_sheets(), self._test_sheets()
-            if contents.findings.effects.usable.any():
+            each, tests = self.effects(), self._test_sheets()
+            few = (contents.findings.diagnostics["control_rows"] < FEWEST_REPORTED_ROWS).to_numpy()
+            means = each.tidy()["control_mean"].mask(few)
+            each = each.with_columns(control_mean=means)
+            effects = summary.effects(contents, each, self.ate())
+            if contents.findings.joint.usable.any():
                 effects = [*effects, self._chart("effects")]
             if self.k > 1:
                 tests = [*tests, sheet_of(self.contrasts()), sheet_of(self.detectable())]
-            table = contents.findings.diagnostics.copy()
-            table.loc[table["control_rows"] < FEWEST_REPORTED_ROWS, "control_mean"] = np.nan
+            table = contents.findings.diagnostics.assign(control_mean=means)
             checks = [sheet_of(replace(self.diagnostics(), _table=table))]
             checks += [] if contents.findings.overlap is None else [sheet_of(self.overlap())]
             checks += [] if small.any() else [self._chart("balance")]

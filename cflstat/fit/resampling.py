@@ -1,7 +1,6 @@
 """A fit under resampling, other seeds and other numbers of macrostates."""
 
 from collections.abc import Sequence
-from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -10,7 +9,8 @@ from cflstat.errors import CflstatError, one_of, whole_number
 from cflstat.fit.structure import StructureQuestions
 from cflstat.fit.treatment import TreatmentQuestions
 from cflstat.infer.bootstrap import METHODS, bootstrap
-from cflstat.infer.composition import mean_orders, share_orders
+from cflstat.infer.composition import group_shares, profile_means
+from cflstat.infer.covariance import Joint, Linearised
 from cflstat.infer.diagnostics import numeric_parts
 from cflstat.limits import MAX_DRAWS, MAX_K
 from cflstat.results import Bootstrap, Stability, Sweep
@@ -40,29 +40,35 @@ class Resampling(TreatmentQuestions, StructureQuestions):
                 f" cluster=. Use {'clusters' if clustered else 'rows'!r} or 'multiplier'."
             )
         of = of or ("shares" if contents.findings is None else "effects")
-        joint = None
-        if one_of("of", of, ("effects", "contrasts", "shares", "profile")) == "effects":
-            labels, joint = self._findings.layout.macrostates(), self._findings.effects
-            orders = lambda: self._trial.orders()  # noqa: E731
-        elif of == "contrasts":
-            matrix, labels = self._pairs()
-            joint = self._findings.effects.combine(matrix)
-            orders = lambda: (one.combine(matrix) for one in self._trial.orders())  # noqa: E731
+        title = one_of("of", of, ("effects", "contrasts", "shares", "profile")).capitalize()
+        estimates: Joint | Linearised
+        if of in ("effects", "contrasts"):
+            title, labels = (
+                self._titled(f"{title} of macrostates"),
+                self._findings.layout.macrostates(),
+            )
+            estimates = self._findings.joint if method == "multiplier" else self._trial.effects()
+            if of == "contrasts":
+                matrix, labels = self._pairs()
+                estimates = estimates.combine(matrix)
         elif of == "shares":
             labels = pd.DataFrame(
                 {"term": [f"macrostate {s}" for s in states], "macrostate": states}
             )
-            orders = lambda: share_orders(self._rows.sample, self._held_out, self.k)  # noqa: E731
+            estimates = group_shares(self._rows.sample, self._groups)
         else:
             sample = self._rows.sample
-            columns = [*sample.measures(), *numeric_parts(sample.covariates)]
-            cells = [(f"{c.name} in macrostate {s}", s, c.name) for c in columns for s in states]
+            measures, covariates = sample.measures(), numeric_parts(sample.covariates)
+            names = [column.name for column in (*measures, *covariates)]
+            cells = [(f"{name} in macrostate {s}", s, name) for name in names for s in states]
             labels = pd.DataFrame(cells, columns=["term", "macrostate", "variable"])
-            orders = lambda: mean_orders(sample, columns, self._held_out, self.k)  # noqa: E731
-        title = f"{of.capitalize()} of held-out macrostates, with bootstrap intervals"
-        rng = stream(contents.settings.seed, "bootstrap")
+            estimates = profile_means(sample, measures, covariates, self._groups)
+        title, rng = (
+            f"{title}, with bootstrap intervals",
+            stream(contents.settings.seed, "bootstrap"),
+        )
         with one_thread():
-            return bootstrap(orders, joint, labels, title, method, draws, level, rng)
+            return bootstrap(estimates, labels, title, method, draws, level, rng)
 
     def stability(self, refits: int = 10, *, progress: bool | None = None) -> Stability:
         """How far each macrostate moves under resampled rows, other seeds and another k."""
@@ -79,11 +85,3 @@ class Resampling(TreatmentQuestions, StructureQuestions):
         from cflstat.stability import sweep_k
 
         return sweep_k(sample, self._relearning_k, self._codes, sizes, progress, self._per_row)
-
-    @cached_property
-    def _held_out(self) -> np.ndarray:
-        """Without a treatment nothing needs these, so they are learned on first use."""
-        if self._rows.held_out is not None:
-            return self._rows.held_out
-        with one_thread():
-            return self._stages.held_out(self._model.centres)

@@ -81,8 +81,9 @@ class StructureQuestions(Fitted):
 
         codes = None
         if groups is not None:
-            column = read_groups(groups, self._table_or(data), "groups")
-            provenance.refuse_final_labels(column, self._contents.settings.formula.outcome_sources)
+            table, formula = self._table_or(data), self._contents.settings.formula
+            column = read_groups(groups, table, "groups")
+            provenance.refuse_final_labels(groups, table, formula.outcome_sources)
             column = column.take(self._rows.sample.rows).as_factor()
             codes = column.codes + column.missing.any()  # missing is a group too
             whole_number("The number of groups", codes.max() + 1, 1, 20 * MAX_K)

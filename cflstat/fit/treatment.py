@@ -1,4 +1,4 @@
-"""What a fit can be asked about its treatment. Each answer is delegated to `infer`."""
+"""Tests and decisions that build on a fit's effects. Each answer is delegated to `infer`."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -8,102 +8,27 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cflstat.data.column import label
 from cflstat.data.formula import named_columns
 from cflstat.data.frame import refuse_id
-from cflstat.errors import CflstatError, fraction, listing, one_of, whole_number
-from cflstat.fit.base import Fitted
+from cflstat.errors import CflstatError, fraction, one_of, whole_number
+from cflstat.fit.effects import EffectQuestions, Names
 from cflstat.infer import policy
-from cflstat.infer.comparisons import Layout, detectable, equality_test
-from cflstat.infer.covariance import Joint, average, exponentiated, summarise
-from cflstat.infer.effects import Trial, average_effect, log_ratios, macrostate_adjusted
+from cflstat.infer.comparisons import detectable
+from cflstat.infer.covariance import Joint, summarise
+from cflstat.infer.effects import Trial
 from cflstat.infer.projection import project
 from cflstat.infer.quantiles import quantile_effects
-from cflstat.infer.scores import ESTIMANDS
 from cflstat.report import wording
 from cflstat.results import Estimates, HypothesisTest, InteractionTest, Report
 from cflstat.runtime import one_thread
 
-Names = str | Sequence[str]
 
-
-class TreatmentQuestions(Fitted):
-    @property
-    def membership(self) -> pd.DataFrame:
-        """Rows by macrostates: each row's weight in each effect. Every column sums to 1."""
-        return self.membership_for(None)
-
-    def membership_for(self, arm: object) -> pd.DataFrame:
-        """The weights for one arm's effects. With an estimated propensity they differ by arm."""
-        trial, rows = self._trial, self._rows
-        values = np.full((len(rows.index), trial.k), np.nan)
-        values[rows.sample.rows] = trial.membership(None if arm is None else self._arm(arm))
-        return pd.DataFrame(values, rows.index, pd.RangeIndex(1, trial.k + 1, name="macrostate"))
-
-    def effects(
-        self,
-        outcome: Names | None = None,
-        *,
-        scale: str = "difference",
-        adjust: str = "none",
-        level: float = 0.95,
-        data: Any = None,
-    ) -> Estimates:
-        """The treatment's effect in each held-out macrostate.
-
-        `outcome` names further outcomes. `scale` is "difference", "ratio" (the risk ratio of a
-        binary outcome) or "relative" (the ratio less 1). `adjust` is "none", "holm" or "max-t".
-        """
-        notes = [wording.estimand(self._contents.settings.study)]
-        layout, joint = self._findings.layout, self._findings.effects
-        ratio = one_of("scale", scale, ("difference", "ratio", "relative")) != "difference"
-        if outcome is not None or ratio:
-            trial, layout = self._trial_for(outcome, data, notes)
-            joint = log_ratios(trial) if ratio else average(trial.orders())
-        title = "Effect in each macrostate" + f" ({scale} to the control mean)" * ratio
-        result = summarise(joint, layout.macrostates(), title, level, notes, adjust)
-        return exponentiated(result, less=float(scale == "relative")) if ratio else result
-
-    def ate(
-        self,
-        estimand: str = "ATE",
-        *,
-        method: str = "doubly robust",
-        outcome: Names | None = None,
-        vcov: str | None = None,
-        level: float = 0.95,
-        data: Any = None,
-    ) -> Estimates:
-        """The overall effect: on everyone ("ATE"), the treated ("ATT") or with "overlap" weights.
-
-        method="macrostates" regresses on macrostate dummies in place of the covariates, with
-        the standard errors of `vcov`.
-        """
-        findings, study = self._findings, self._contents.settings.study
-        one_of("estimand", estimand, ESTIMANDS)
-        regression = one_of("method", method, ("doubly robust", "macrostates")) == "macrostates"
-        if estimand != "ATE" and (regression or study.absorb):
-            raise CflstatError(
-                "A regression on macrostates or absorbed effects sets its own weights, so it has"
-                " one estimand. Leave estimand= out."
-            )
-        if vcov is not None and not regression:
-            raise CflstatError("vcov= applies to method='macrostates' only. Leave it out.")
-        notes = [wording.MACROSTATE_ADJUSTMENT] if regression else []
-        layout, joint = findings.layout, findings.averages[estimand]
-        if regression or outcome is not None:
-            trial, layout = self._trial_for(outcome, data, notes)
-            with one_thread():
-                joint = (
-                    macrostate_adjusted(trial, vcov)
-                    if regression
-                    else average_effect(trial, estimand)
-                )
-        labels = layout.labels([wording.average_term(study, estimand, regression)])
-        return summarise(joint, labels, "Overall effect", level, notes)
-
+class TreatmentQuestions(EffectQuestions):
     def heterogeneity(self, on: str = "mean") -> HypothesisTest:
-        """Does the effect vary at all: on the "mean", or on the whole "distribution"?"""
+        """Does the effect vary at all: on the "mean", or on the whole "distribution"?
+
+        An exp-LM score test over slopes, steps and corners, with a wild bootstrap p-value.
+        """
         if one_of("on", on, ("mean", "distribution")) == "mean":
             return self._findings.heterogeneity
         return self._distribution_test
@@ -111,19 +36,18 @@ class TreatmentQuestions(Fitted):
     def interaction_test(self, *, level: float = 0.95) -> InteractionTest:
         """Does the effect differ between these macrostates?"""
         findings = self._findings
-        layout, null = findings.layout, "the effect is the same in every macrostate"
-        test = equality_test(findings.effects, layout.groups, null)
+        layout = findings.layout
         differences = np.eye(layout.groups)
         differences[1:, 0] = -1
         terms = ["macrostate 1", *(f"macrostate {s} - 1" for s in range(2, layout.groups + 1))]
         coefficients = summarise(
-            findings.effects.combine(np.kron(np.eye(layout.blocks), differences)),
+            findings.joint.combine(np.kron(np.eye(layout.blocks), differences)),
             layout.labels(terms, macrostate=range(1, layout.groups + 1)),
-            "Effect in macrostate 1, and differences from it",
+            self._titled("Effect in macrostate 1, and differences from it"),
             level,
         )
         return InteractionTest(
-            **vars(test),
+            **vars(findings.interaction),
             coefficients=coefficients,
             effects=self.effects(level=level),
             nobs=self._contents.description.account.used,
@@ -132,10 +56,9 @@ class TreatmentQuestions(Fitted):
     def contrasts(self, *, adjust: str = "holm", level: float = 0.95) -> Estimates:
         """Every pairwise difference between macrostates' effects: "holm", "max-t" or "none"."""
         matrix, labels = self._pairs()
-        joint = self._findings.effects.combine(matrix)
-        return summarise(
-            joint, labels, "Differences between macrostates' effects", level, (), adjust
-        )
+        joint = self._findings.joint.combine(matrix)
+        title = self._titled("Differences between macrostates' effects")
+        return summarise(joint, labels, title, level, (), adjust)
 
     def quantile_effects(
         self, quantiles: float | Sequence[float] = (0.25, 0.5, 0.75), *, level: float = 0.95
@@ -145,34 +68,35 @@ class TreatmentQuestions(Fitted):
         whole_number("The number of quantiles", len(shares), 1, 99)
         base = self._findings.layout.macrostates()
         labels = pd.concat(base.assign(term=base["term"] + f", q{s:g}", quantile=s) for s in shares)
-        notes = [wording.estimand(self._contents.settings.study)]
+        notes = [wording.estimand(self._contents.settings.study, self._findings.estimand)]
         with one_thread():
             joint = quantile_effects(self._trial, shares)
-        return summarise(joint, labels, "Quantile effects", level, notes)
+        return summarise(joint, labels, self._titled("Quantile effects"), level, notes)
 
     def projection(self, covariates: Names, *, level: float = 0.95, data: Any = None) -> Estimates:
         """The best linear projection of the effect on the named pre-treatment covariates."""
-        trial, settings, table = self._trial, self._contents.settings, self._table_or(data)
+        trial, table = self._trial, self._table_or(data)
+        self._require_pretreatment(covariates, table)
         columns = [c.take(trial.sample.rows).trimmed() for c in named_columns(covariates, table)]
         for column in columns:
             refuse_id(column)
-            if column.name in (settings.study.treatment, *settings.formula.outcomes):
-                raise CflstatError(f"{column.name!r} is no pre-treatment covariate. Leave it out.")
         parts = [part for column in columns for part in column.indicators(drop_first=True)]
         design = np.column_stack([np.ones(len(trial.sample)), *(part.values for part in parts)])
         labels = self._findings.layout.labels(["(Intercept)", *(part.name for part in parts)])
         lacking = int(np.isnan(design).any(axis=1).sum())
         notes = [f"{lacking:,} rows that lack a covariate are left out."] * bool(lacking)
+        title = self._titled("Best linear projection")
         with one_thread():
-            return summarise(project(trial, design), labels, "Best linear projection", level, notes)
+            return summarise(project(trial, design), labels, title, level, notes)
 
     def detectable(self, power: float = 0.8, *, level: float = 0.95) -> Report:
         """The smallest difference between macrostates that the study could have detected."""
         matrix, labels = self._pairs()
-        joint = self._findings.effects.combine(matrix)
+        joint = self._findings.joint.combine(matrix)
         sizes = detectable(joint, power, level)
         table = labels.assign(std_error=joint.std_error, detectable=sizes, withheld=joint.withheld)
-        return Report("Smallest detectable differences", table, (wording.detectable(power, level),))
+        title = self._titled("Smallest detectable differences")
+        return Report(title, table, (wording.detectable(power, level),))
 
     def diagnostics(self) -> Report:
         """Each macrostate's arm counts, control mean, balance, attrition and first stage."""
@@ -202,6 +126,7 @@ class TreatmentQuestions(Fitted):
         if len(chosen) == layout.groups:
             joint, terms = joint.take(np.arange(0, 2 * layout.blocks, 2)), terms[:1]
         title = f"Value of treating macrostates {', '.join(map(str, chosen))} at cost {cost:g}"
+        title = self._titled(title, "ATE")
         return summarise(joint, layout.labels(terms), title, level, (wording.POLICY,))
 
     def sensitivity(
@@ -213,10 +138,10 @@ class TreatmentQuestions(Fitted):
             fraction("outcome_share", outcome_share),
             fraction("treatment_share", treatment_share),
         )
-        overall = findings.averages.get("overlap", findings.averages["ATE"])
+        overall = findings.averages[findings.estimand]
         parts: list[tuple[Trial, Joint, pd.DataFrame]] = [
-            (trial.pooled(), overall, findings.layout.labels(["overall"])),
-            (trial, findings.effects, findings.layout.macrostates()),
+            (trial.pooled, overall, findings.layout.labels(["overall"])),
+            (trial, findings.joint, findings.layout.macrostates()),
         ]
         tables = [
             labels.join(policy.sensitivity(own, joint, *shares, fraction("level", level)))
@@ -225,16 +150,8 @@ class TreatmentQuestions(Fitted):
         table = pd.concat(tables, ignore_index=True)[tables[1].columns].astype(
             {"macrostate": "Int64"}
         )
-        return Report(
-            "Sensitivity to an unmeasured confounder", table, (wording.sensitivity(*shares),)
-        )
-
-    @cached_property
-    def _trial(self) -> Trial:
-        k, rows = self._findings.layout.groups, self._rows
-        assert rows.scores is not None
-        assert rows.held_out is not None
-        return Trial(rows.sample, rows.scores, rows.held_out, k)
+        title = self._titled("Sensitivity to an unmeasured confounder")
+        return Report(title, table, (wording.sensitivity(*shares),))
 
     @cached_property
     def _distribution_test(self) -> HypothesisTest:
@@ -244,33 +161,6 @@ class TreatmentQuestions(Fitted):
         with one_thread():
             return distribution_test(trial, self._contents.settings)
 
-    def _headline_estimands(self) -> list[str]:
-        averages = self._findings.averages
-        return ["ATE"] if averages["ATE"].usable.all() else list(averages)
-
-    def _trial_for(
-        self, outcome: Names | None, data: Any, notes: list[str]
-    ) -> tuple[Trial, Layout]:
-        trial = self._trial
-        if outcome is None:
-            return trial, self._findings.layout
-        from cflstat.followups import trial_for
-
-        columns = named_columns(outcome, self._table_or(data))
-        with one_thread():
-            trial, account = trial_for(trial, self._contents.settings, columns)
-        notes.append(f"Rows of the fit: {account}.")
-        names = tuple(measure.name for measure in trial.sample.measures())
-        return trial, Layout(names, trial.sample.arms, trial.k)
-
     def _pairs(self) -> tuple[np.ndarray, pd.DataFrame]:
         self._require_several()
         return self._findings.layout.pairs()
-
-    def _arm(self, arm: object) -> int:
-        arms = self._findings.layout.arms
-        if arm is None and len(arms) == 2:
-            return 1
-        if label(arm) not in arms[1:]:
-            raise CflstatError(f"Name a treated arm with arm=, one of {listing(arms[1:], 12)}.")
-        return arms.index(label(arm))

@@ -1,7 +1,5 @@
 """Resampling scores for pointwise and simultaneous intervals. Nothing is relearned."""
 
-from collections.abc import Callable, Iterator
-
 import numpy as np
 import pandas as pd
 
@@ -9,14 +7,12 @@ from cflstat.errors import CflstatError
 from cflstat.infer.covariance import (
     Joint,
     Linearised,
-    average,
     estimate_table,
     from_draws,
     multiplier_draws,
     shown_covariance,
 )
 from cflstat.results import Bootstrap
-from cflstat.splits import ORDERS
 
 METHODS = ("multiplier", "rows", "clusters")
 _MOST_REPLICATE_CELLS = 50_000_000
@@ -24,31 +20,28 @@ _CHUNK_CELLS = 4_000_000
 
 
 def bootstrap(
-    orders: Callable[[], Iterator[Linearised]],
-    joint: Joint | None,
+    estimates: Joint | Linearised,
     labels: pd.DataFrame,
     title: str,
     method: str,
     draws: int,
     level: float,
     rng: np.random.Generator,
-    order_count: int = ORDERS,
 ) -> Bootstrap:
-    """Symmetric bootstrap-t intervals. `joint` is the orders' average, if already known."""
+    """Symmetric bootstrap-t intervals. Only the multiplier method can do without influences."""
     if draws * len(labels) > _MOST_REPLICATE_CELLS:
         raise CflstatError(
             f"{draws:,} draws of {len(labels):,} estimates pass the limit of"
             f" {_MOST_REPLICATE_CELLS:,} numbers. Ask for fewer draws."
         )
-    joint = joint or average(orders())
+    joint = estimates.joint() if isinstance(estimates, Linearised) else estimates
     table, usable = estimate_table(joint, labels, level), joint.usable
     if method == "multiplier":
         statistics = multiplier_draws(joint, draws, rng)
         errors = statistics * joint.std_error
     else:
-        counts = [len(part) for part in np.array_split(range(draws), order_count)]
-        parts = [_resample(one, count, rng) for one, count in zip(orders(), counts, strict=True)]
-        errors, statistics = (np.vstack(side) for side in zip(*parts, strict=True))
+        assert isinstance(estimates, Linearised)
+        errors, statistics = _resample(estimates, draws, rng)
     worked = np.isfinite(statistics[:, usable]).all(axis=1)
     if worked.sum() < draws / 2:
         raise CflstatError("Most resamples left a macrostate empty. Use method='multiplier'.")

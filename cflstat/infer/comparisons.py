@@ -44,6 +44,10 @@ class Layout:
         states = range(1, self.groups + 1)
         return self.labels([f"macrostate {state}" for state in states], macrostate=states)
 
+    def named(self, factor: str, levels: Sequence[str]) -> pd.DataFrame:
+        """Labels for the user's own groups."""
+        return self.labels([f"{factor}={level}" for level in levels], group=levels)
+
     def pairs(self) -> tuple[np.ndarray, pd.DataFrame]:
         """The matrix that takes every later macrostate less every earlier one, and its labels."""
         pairs = np.array(list(combinations(range(self.groups), 2)), dtype=int).reshape(-1, 2)
@@ -54,14 +58,15 @@ class Layout:
 
 
 def equality_test(effects: Joint, groups: int, null: str) -> HypothesisTest:
-    """That within each block, all the effects that have an interval are equal."""
+    """That within each block, all the effects that have an interval are equal: a Wald test."""
     unit, rows = np.eye(len(effects.estimate)), []
     for block in np.arange(len(unit)).reshape(-1, groups):
         usable = block[effects.usable[block]]
         rows += [unit[other] - unit[usable[0]] for other in usable[1:]]
     if not rows:
         return withheld_test(null, "fewer than two groups have an estimate to compare")
-    test = wald(effects.combine(np.array(rows)), null)
+    matrix = np.array(rows)
+    test = wald(effects.combine(matrix), null, effects.hotelling_df(matrix))
     left_out = "Effects whose intervals are withheld take no part in this test."
     return test if effects.usable.all() else replace(test, notes=(left_out,))
 

@@ -1,26 +1,42 @@
-"""Shares and covariate means of macrostates, as estimates with sampling error."""
+"""Shares and means of macrostates, as estimates with sampling error."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from cflstat.data.column import Column
 from cflstat.data.sample import Sample
+from cflstat.infer import margins
 from cflstat.infer.covariance import Linearised, side_by_side
+from cflstat.infer.effects import Groups
 from cflstat.infer.ratios import Moment, group_ratios
 
 
-def share_orders(sample: Sample, orders: np.ndarray, k: int) -> Iterator[Linearised]:
-    ones = np.ones(len(sample))
-    for labels in orders:
-        moments = (Moment(ones * (labels == state), ones) for state in range(k))
-        yield side_by_side([group_ratios(m, np.minimum(labels, 0), 1, sample) for m in moments])
+def group_shares(sample: Sample, groups: Groups) -> Linearised:
+    ones, everyone = np.ones(len(sample)), np.zeros(len(sample), np.int8)
+    moments = (Moment(ones * (groups.labels == state), ones) for state in range(groups.k))
+    return side_by_side([group_ratios(moment, everyone, 1, sample) for moment in moments])
 
 
-def mean_orders(
-    sample: Sample, columns: Sequence[Column], orders: np.ndarray, k: int
-) -> Iterator[Linearised]:
-    """Column by column, and within each by macrostate."""
-    moments = [Moment(np.nan_to_num(c.values), (~c.missing).astype(float)) for c in columns]
-    for labels in orders:
-        yield side_by_side([group_ratios(moment, labels, k, sample) for moment in moments])
+def profile_means(
+    sample: Sample, outcomes: Sequence[Column], covariates: Sequence[Column], groups: Groups
+) -> Linearised:
+    """The profile's means: column by column, and within each by macrostate.
+
+    The groups were drawn around the outcomes, which spreads those means apart. The gap to the
+    out-of-fold means estimates that bias, and the interval counts it.
+    """
+
+    def means(column: Column, labels: np.ndarray) -> Linearised:
+        moment = Moment(np.nan_to_num(column.values), (~column.missing).astype(float))
+        return group_ratios(moment, labels, groups.k, sample)
+
+    def with_bias(column: Column) -> Linearised:
+        printed = means(column, groups.labels)
+        gap = margins.remaining_bias(printed.estimate, means(column, groups.scored).estimate)
+        return replace(printed, bias=gap)
+
+    return side_by_side(
+        [*map(with_bias, outcomes), *(means(column, groups.labels) for column in covariates)]
+    )

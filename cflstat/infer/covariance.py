@@ -25,6 +25,10 @@ class _Vector:
     df: np.ndarray
     withheld: tuple[str, ...]
 
+    @property
+    def usable(self) -> np.ndarray:
+        return np.array([not reason for reason in self.withheld], dtype=bool)
+
     def withholding(self: _Self, reasons: Sequence[str], estimates_too: bool = False) -> _Self:
         """A reason given here replaces an earlier one."""
         hidden = np.array([bool(reason) and estimates_too for reason in reasons])
@@ -43,50 +47,95 @@ class _Vector:
 
 @dataclass(frozen=True, eq=False)
 class Linearised(_Vector):
-    """Estimates whose errors are the column sums of `influence`, which has a row for each unit."""
+    """Estimates whose errors are the column sums of `influence`, which has a row for each unit.
+
+    `mass` holds each unit's part in each variance, going by its weights alone. `bias` is a further
+    error from `margins`, whose outer product is added to the covariance.
+    """
 
     influence: np.ndarray
+    mass: np.ndarray | None = None
+    bias: np.ndarray | None = None
 
     def joint(self) -> "Joint":
-        return Joint(self.estimate, self.df, self.withheld, self.influence.T @ self.influence)
+        covariance = self.influence.T @ self.influence
+        if self.bias is not None:
+            covariance += np.outer(self.bias, self.bias)
+        sharing = None if self.mass is None else _cosines(self.mass.T @ self.mass)
+        return Joint(self.estimate, self.df, self.withheld, covariance, sharing)
 
     def combine(self, matrix: np.ndarray) -> "Linearised":
-        return Linearised(*self._combined(matrix), self.influence @ matrix.T)
+        bias = None if self.bias is None else matrix @ self.bias
+        return Linearised(*self._combined(matrix), self.influence @ matrix.T, bias=bias)
 
 
 @dataclass(frozen=True, eq=False)
 class Joint(_Vector):
-    """Estimates with their covariance."""
+    """Estimates with their covariance.
+
+    `sharing` says how far two variances rest on the same units, from 0 to 1. Where it is unknown,
+    a combination gets the fewest degrees of freedom among its parts.
+    """
 
     covariance: np.ndarray
-
-    @property
-    def usable(self) -> np.ndarray:
-        return np.array([not reason for reason in self.withheld], dtype=bool)
+    sharing: np.ndarray | None = None
 
     @property
     def std_error(self) -> np.ndarray:
         return np.where(self.usable, np.sqrt(np.abs(np.diag(self.covariance))), np.nan)
 
     def combine(self, matrix: np.ndarray) -> "Joint":
-        return Joint(*self._combined(matrix), matrix @ self.covariance @ matrix.T)
+        """Linear combinations, with Welch and Satterthwaite's degrees of freedom."""
+        estimate, df, withheld = self._combined(matrix)
+        covariance = matrix @ self.covariance @ matrix.T
+        if self.sharing is None:
+            return Joint(estimate, df, withheld, covariance)
+        parts = matrix**2 * (np.diag(self.covariance) + 1e-300)
+        parts /= parts.sum(axis=1, keepdims=True)
+        wobble = parts @ self._variance_errors @ parts.T
+        df = np.fmax(1 / np.maximum(np.diag(wobble), 1e-300), df)
+        return Joint(estimate, df, withheld, covariance, _cosines(wobble))
+
+    def hotelling_df(self, matrix: np.ndarray) -> float:
+        """The degrees of freedom of the Wishart whose total variance is that of the combinations'
+        estimated covariance, as in Tipton and Pustejovsky's approximate Hotelling test."""
+        if self.sharing is None:
+            return float(self.combine(matrix).df.min())
+        scaled = matrix * np.sqrt(np.diag(self.covariance))
+        hat, rank = np.linalg.pinv(scaled) @ scaled, np.linalg.matrix_rank(scaled)
+        spread = hat**2 + np.outer(np.diag(hat), np.diag(hat))
+        return float(rank * (rank + 1) / (self._variance_errors * spread).sum())
+
+    @property
+    def _variance_errors(self) -> np.ndarray:
+        """Half the covariance of the estimated variances, each relative to its size."""
+        return self.sharing / np.sqrt(np.outer(self.df, self.df))
 
     def take(self, which: Sequence[int] | np.ndarray) -> "Joint":
         return self.combine(np.eye(len(self.estimate))[which])
 
 
+def _cosines(products: np.ndarray) -> np.ndarray:
+    lengths = np.sqrt(np.diag(products)) + 1e-150
+    return products / np.outer(lengths, lengths)
+
+
 def side_by_side(parts: Sequence[Linearised]) -> Linearised:
+    masses = [part.mass for part in parts if part.mass is not None]
+    biases = [np.zeros(len(part.df)) if part.bias is None else part.bias for part in parts]
     return Linearised(
         np.concatenate([part.estimate for part in parts]),
         np.concatenate([part.df for part in parts]),
         tuple(reason for part in parts for reason in part.withheld),
         np.hstack([part.influence for part in parts]),
+        np.hstack(masses) if len(masses) == len(parts) else None,
+        np.concatenate(biases),
     )
 
 
-def average(orders: Iterable[Linearised | Joint]) -> Joint:
-    """The mean over orders. However they correlate, its covariance is at most their mean."""
-    joints = [one.joint() if isinstance(one, Linearised) else one for one in orders]
+def average(halves: Iterable[Linearised]) -> Joint:
+    """The mean over halves. However they correlate, its covariance is at most their mean."""
+    joints = [one.joint() for one in halves]
     reasons = zip(*(joint.withheld for joint in joints), strict=True)
     return Joint(
         np.mean([joint.estimate for joint in joints], axis=0),
@@ -211,19 +260,19 @@ def shown_covariance(joint: Joint) -> np.ndarray:
     return np.where(np.outer(joint.usable, joint.usable), joint.covariance, np.nan)
 
 
-def wald(joint: Joint, null: str, hotelling: bool = False) -> HypothesisTest:
+def wald(joint: Joint, null: str, hotelling_df: float | None = None) -> HypothesisTest:
     """The F test that all estimates are zero, on the fewest degrees of freedom among them.
 
-    `hotelling` allows for a covariance that is unbiased but rests on few clusters.
+    Given `hotelling_df`, it is Hotelling's test, which allows for the error in the covariance.
     """
-    error, df = joint.std_error, float(joint.df.min())
+    error, df = joint.std_error, hotelling_df or float(joint.df.min())
     sizes, axes = np.linalg.eigh(joint.covariance / np.outer(error, error))
     real = sizes > 1e-8 * sizes[-1]  # the shares of an outcome's levels sum to one
     rank = int(real.sum())
     if rank >= df + 1:
         return withheld_test(null, f"{rank} comparisons are too many for so few independent units")
     statistic = float(((axes.T @ (joint.estimate / error))[real] ** 2 / sizes[real]).sum() / rank)
-    if hotelling:
+    if hotelling_df:
         statistic, df = statistic * (df - rank + 1) / df, df - rank + 1
     return HypothesisTest(
         null, "F", statistic, float(special.fdtrc(rank, df, statistic)), (rank, df)

@@ -9,8 +9,8 @@ from cflstat.data.column import Column
 from cflstat.data.sample import Sample
 from cflstat.errors import CflstatError
 from cflstat.infer.comparisons import Layout
-from cflstat.infer.covariance import average
-from cflstat.infer.effects import Trial, arm_means
+from cflstat.infer.effects import Trial
+from cflstat.infer.groups import dummies
 from cflstat.infer.scores import Scores
 from cflstat.infer.support import first_stage_f
 from cflstat.runtime import chunks, in_threads
@@ -109,9 +109,9 @@ def balance_table(trial: Trial, layout: Layout) -> pd.DataFrame:
     scales, rows = np.array([spread(column) or 1 for column in covariates]), []
     for arm in range(1, len(layout.arms)):
         sides = [sample.assigned == side for side in (arm, 0)]
-        weighted = (
-            [scores.balancing(arm, s) for s in (arm, 0)] if isinstance(scores, Scores) else sides
-        )
+        weighted = sides
+        if isinstance(scores, Scores):
+            weighted = [scores.balancing(arm, side, trial.estimand) for side in (arm, 0)]
         means = weighted_means(covariates, _mass(trial, [*sides, *weighted]))
         means = means.reshape(len(covariates), 2, 2, -1)
         contrast = f"{layout.arms[arm]} - {layout.arms[0]}"
@@ -127,7 +127,7 @@ def _mass(trial: Trial, factors: Sequence[np.ndarray]) -> Callable[[slice], np.n
     """Rows' weights in each group, times each of `factors` in turn."""
 
     def mass(rows: slice) -> np.ndarray:
-        shares = trial.shares(rows).T * trial.sample.weights[rows]
+        shares = dummies(trial.groups.labels[rows], trial.k).T * trial.sample.weights[rows]
         return np.vstack([shares * factor[rows] for factor in factors]).T
 
     return mass
@@ -139,17 +139,13 @@ def diagnostics_table(
     """One row for each effect. `attrition` is arms by macrostates."""
     sample, scores, table = trial.sample, trial.scores, layout.macrostates()
     arms = [arm for _, arm in scores.columns]
-    slots, orders = trial.k + 1, len(trial.labels)
-    cells = (sample.arm * slots + labels + 1 for labels in trial.labels)
-    counts = np.sum([np.bincount(one, minlength=len(layout.arms) * slots) for one in cells], axis=0)
-    counts = counts.reshape(-1, slots)[:, 1:] / orders
+    counts = np.bincount(
+        sample.arm * trial.k + trial.groups.labels, None, len(layout.arms) * trial.k
+    )
+    counts = counts.reshape(-1, trial.k)
     table["treated_rows"] = counts[arms].ravel()
     table["control_rows"] = counts[[0] * len(arms)].ravel()
-    if isinstance(scores, Scores) and sample.instrument is None:
-        table["control_mean"] = average(arm_means(trial, scores, lambda _: 0)).estimate
-    else:
-        outcomes = [Column("", scores.outcomes[measure]) for measure, _ in scores.columns]
-        table["control_mean"] = weighted_means(outcomes, _mass(trial, [sample.arm == 0])).ravel()
+    table["control_mean"] = trial.control_means().ravel()
     worst = (
         balance["weighted_difference"]
         .abs()

@@ -1,6 +1,6 @@
-"""Effects within held-out macrostates and overall, withheld where the data cannot bear them."""
+"""Effects within groups and overall, withheld where the data cannot bear them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -8,30 +8,69 @@ import numpy as np
 
 from cflstat.data.sample import Sample
 from cflstat.errors import CflstatError
-from cflstat.infer.covariance import Joint, Linearised, average, side_by_side
+from cflstat.infer import margins
+from cflstat.infer.covariance import Joint, Linearised, side_by_side
 from cflstat.infer.groups import dummies, regress_in_groups
 from cflstat.infer.panel import panel_effects
 from cflstat.infer.ratios import Moment, group_ratios
 from cflstat.infer.regression import choose_vcov
 from cflstat.infer.scores import PanelScores, Scores
-from cflstat.infer.support import Doubts, thin_cells, weak_instrument
+from cflstat.infer.support import Doubts, poor_overlap, thin_cells, weak_instrument
+
+
+@dataclass(frozen=True, eq=False)
+class Groups:
+    """The rows that estimates are about. `labels` count from 0, with -1 for none.
+
+    Groups that were learned from these rows' outcomes also have `out_of_fold`: the label that the
+    same partition gives to a prediction made without the row. `from_effects` says that they were
+    learned from the scores themselves.
+    """
+
+    labels: np.ndarray
+    k: int
+    out_of_fold: np.ndarray | None = None
+    from_effects: bool = False
+
+    @property
+    def scored(self) -> np.ndarray:
+        """The labels under which the rows' own outcomes may be averaged."""
+        return self.labels if self.out_of_fold is None else self.out_of_fold
+
+    @property
+    def sizes(self) -> np.ndarray:
+        return np.bincount(self.labels.astype(np.intp) + 1, minlength=self.k + 1)[1:]
+
+    def take(self, rows: np.ndarray) -> "Groups":
+        out_of_fold = None if self.out_of_fold is None else self.out_of_fold[rows]
+        return replace(self, labels=self.labels[rows], out_of_fold=out_of_fold)
+
+    def totals(self, values: np.ndarray, labels: np.ndarray | None = None) -> np.ndarray:
+        slots = (self.labels if labels is None else labels).astype(np.intp) + 1
+        return np.bincount(slots, values, self.k + 1)[1:]
 
 
 @dataclass(frozen=True, eq=False)
 class Trial:
-    """Scores, with `labels` (orders by rows, -1 for none) that never saw their own rows.
-
-    Estimates run over the scores' columns, and within each over the `k` groups.
-    """
+    """Scores, groups and one estimand. Estimates run over the scores' columns, then the groups."""
 
     sample: Sample
     scores: Scores | PanelScores
-    labels: np.ndarray
-    k: int
+    groups: Groups
+    estimand: str
 
+    @property
+    def k(self) -> int:
+        return self.groups.k
+
+    @cached_property
     def pooled(self) -> "Trial":
         """All rows as one group."""
-        return replace(self, labels=np.zeros((1, len(self.sample)), np.int8), k=1)
+        return replace(self, groups=Groups(np.zeros(len(self.sample), np.int8), 1))
+
+    @cached_property
+    def overall(self) -> Linearised:
+        return self.pooled.effects()
 
     def arm_scores(self, purpose: str) -> Scores:
         """The scores, for a purpose that needs each arm's own outcomes."""
@@ -43,133 +82,182 @@ class Trial:
             )
         return self.scores
 
-    def ratios(self, moments: list[Moment]) -> Iterator[Linearised]:
-        """Each order's estimates."""
-        for labels in self.labels:
-            yield side_by_side([group_ratios(one, labels, self.k, self.sample) for one in moments])
+    def moments(self) -> list[Moment]:
+        return [self.scores.moment(*column, self.estimand) for column in self.scores.columns]
+
+    def effects(self) -> Linearised:
+        """The effect in each group: for fixed groups, the mean of its doubly robust scores."""
+        sample, scores = self.sample, self.scores
+        if isinstance(scores, PanelScores):
+            found = self.of_groups(lambda own: panel_effects(sample, scores.outcomes, own, self.k))
+            return self.guarded(found)
+        found = self.guarded(self.ratios(self.moments()))
+        if self.groups.out_of_fold is None:
+            return found
+        # The true effects average to the overall one under the printed shares. So must these,
+        # whose out-of-fold shares differ a little. No contrast moves.
+        by_column = found.estimate.reshape(-1, self.k)
+        shortfall = self.overall.estimate - (by_column * self.shares()).sum(axis=1)
+        whole = found.usable.reshape(-1, self.k).all(axis=1) & self.overall.usable
+        return replace(found, estimate=(by_column + np.where(whole, shortfall, 0)[:, None]).ravel())
+
+    def ratios(self, moments: Sequence[Moment]) -> Linearised:
+        def estimate(labels: np.ndarray) -> Linearised:
+            return side_by_side([group_ratios(one, labels, self.k, self.sample) for one in moments])
+
+        return self.of_groups(estimate, moments)
+
+    def of_groups(
+        self, estimate: Callable[[np.ndarray], Linearised], moments: Sequence[Moment] = ()
+    ) -> Linearised:
+        """An estimator, which takes labels, applied so that it concerns the printed groups.
+
+        A row's own outcome counts under its out-of-fold label. What the models predict of the
+        `moments` owes nothing to that outcome, and counts under the printed label.
+        """
+        groups, found = self.groups, estimate(self.groups.scored)
+        if groups.out_of_fold is None:
+            return found
+        if groups.from_effects:
+            error = margins.label_error(estimate(groups.labels).estimate, found.estimate)
+            return replace(found, bias=error)
+        if not moments or any(one.predicted is None for one in moments):
+            return found
+        printed, scored = (self._predicted(moments, own) for own in (groups.labels, groups.scored))
+        return replace(found, estimate=found.estimate + printed - scored)
 
     def guarded(self, estimates: Linearised) -> Linearised:
         """Withhold the effects, or only their intervals, that the rows cannot support."""
         return self._doubts.guard(estimates)
-
-    def orders(self, estimand: str | None = None) -> Iterator[Linearised]:
-        scores, sample = self.scores, self.sample
-        if isinstance(scores, PanelScores):
-            found = (panel_effects(sample, scores.outcomes, own, self.k) for own in self.labels)
-            return map(self.guarded, found)
-        estimand = estimand or scores.estimand
-        moments = [scores.moment(*column, estimand, sample.weights) for column in scores.columns]
-        return map(self.guarded, self.ratios(moments))
 
     @cached_property
     def first_stage(self) -> Joint | None:
         """The instrument's effect on uptake, in each group."""
         if self.sample.instrument is None:
             return None
-        return average(self.ratios([self.scores.partialled(0, 1).first_stage()]))
+        moment = self.scores.partialled(0, 1).first_stage()
+        return group_ratios(moment, self.groups.scored, self.k, self.sample).joint()
 
-    def shares(self, rows: slice = slice(None)) -> np.ndarray:
-        """Rows by groups: the share of orders that put the row in the group."""
-        counts = [(self.labels[:, rows] == one).sum(axis=0, dtype=np.int8) for one in range(self.k)]
-        return np.array(counts).T / len(self.labels)
+    def shares(self) -> np.ndarray:
+        """Columns by groups: each group's part of the population that the estimand describes."""
+        scores, weights = self._unblocked, self.sample.weights
+        masses = (weights * scores.denominator(arm, self.estimand) for _, arm in scores.columns)
+        totals = np.array([self.groups.totals(mass) for mass in masses])
+        return totals / totals.sum(axis=1, keepdims=True)
+
+    def control_means(self) -> np.ndarray:
+        """Columns by groups: the mean outcome of the untreated, weighted to that population."""
+        sample, scores, means = self.sample, self.scores, []
+        for measure, arm in scores.columns:
+            mass = control_weights(sample, scores, arm, self.estimand)
+            size = self.groups.totals(mass)
+            total = self.groups.totals(mass * scores.outcomes[measure])
+            means.append(total / np.where(size > 0, size, np.nan))
+        return np.array(means)
 
     def membership(self, arm: int | None = None) -> np.ndarray:
-        """Rows by groups: each row's weight in the estimate for `arm`, or its mean over arms."""
-        scores, arms = self.scores, range(1, len(self.sample.arms)) if arm is None else [arm]
+        """Rows by groups: each row's weight in the effect of `arm`, or its mean over arms."""
+        scores, arms = self._unblocked, range(1, len(self.sample.arms)) if arm is None else [arm]
         total = np.zeros((len(self.sample), self.k))
         for one in arms:
-            mass = self.sample.weights * scores.tilt(one)
+            mass = self.sample.weights * scores.population(one, self.estimand)
             if isinstance(scores, Scores) and scores.uptake is not None:
                 lift = scores.uptake[:, 1] - scores.uptake[:, 0]
                 mass = mass * np.maximum(lift * np.sign(lift.sum()), 1e-6)
-            for labels in self.labels:
-                own = dummies(labels, self.k) * mass[:, None]
-                total += own / np.maximum(own.sum(axis=0), 1e-300)
-        return total / len(arms) / len(self.labels)
+            own = dummies(self.groups.labels, self.k) * mass[:, None]
+            total += own / np.maximum(own.sum(axis=0), 1e-300)
+        return total / len(arms)
+
+    def row_scores(self) -> np.ndarray:
+        """Columns by rows: scores whose weighted mean is the ATE.
+
+        A ratio, as with an instrument, has the score effect + (N - effect * D) / mean(D), which is
+        the doubly robust N itself where D is 1.
+        """
+        scores, weights, rows = self._unblocked, self.sample.weights, []
+        for column in scores.columns:
+            moment = scores.moment(*column, "ATE")
+            top, bottom = (
+                np.average(terms, weights=weights)
+                for terms in (moment.numerator, moment.denominator)
+            )
+            effect = top / bottom
+            rows.append(effect + (moment.numerator - effect * moment.denominator) / bottom)
+        return np.array(rows)
+
+    @property
+    def _unblocked(self) -> Scores | PanelScores:
+        """The scores with every arm's rows in the population, as outside small strata."""
+        scores = self.scores
+        return replace(scores, blocked=False) if isinstance(scores, Scores) else scores
+
+    def _predicted(self, moments: Sequence[Moment], labels: np.ndarray) -> np.ndarray:
+        weights, totals = self.sample.weights, self.groups.totals
+        top = [totals(weights * one.predicted, labels) for one in moments]
+        bottom = [totals(weights * one.denominator, labels) for one in moments]
+        return np.ravel(top) / np.maximum(np.ravel(bottom), 1e-300)
 
     @cached_property
     def _doubts(self) -> Doubts:
+        sample, scores, groups = self.sample, self.scores, self.groups
+        labels = [groups.labels] if groups.out_of_fold is None else [groups.labels, groups.scored]
         thin = (
-            thin_cells(self.sample, self.scores.outcomes[measure], arm, self.labels, self.k)
-            for measure, arm in self.scores.columns
+            thin_cells(sample, scores.outcomes[measure], arm, labels, self.k)
+            for measure, arm in scores.columns
         )
-        return Doubts.of(thin, weak_instrument(self.first_stage, self.k))
+        doubts = Doubts.of(thin, weak_instrument(self.first_stage, self.k))
+        if isinstance(scores, PanelScores):
+            return doubts
+        return doubts.also(poor_overlap(sample, scores, groups.labels, self.k, self.estimand))
 
 
-def average_effect(trial: Trial, estimand: str) -> Joint:
-    """Every row's score counts: an overall effect learns no groups."""
-    pooled, scores = trial.pooled(), trial.scores
-    estimates = next(pooled.orders(estimand))
-    if isinstance(scores, Scores):
-        reasons = [poor_overlap(trial.sample, scores, arm, estimand) for _, arm in scores.columns]
-        estimates = estimates.withholding(reasons, estimates_too=True)
-    return estimates.joint()
-
-
-def poor_overlap(sample: Sample, scores: Scores, arm: int, estimand: str) -> str:
-    if scores.known or estimand == "overlap":
-        return ""
-    floors = np.minimum(0.02, np.bincount(scores.assigned) / len(sample) / 10)
-    scarce = scores.chances < floors
-    if estimand == "ATE":
-        share = np.average(scarce[:, 0] | scarce[:, arm], weights=sample.weights)
-    else:
-        share = np.average(scarce[:, 0], weights=sample.weights * (scores.assigned == arm))
-    if share <= 0.1:
-        return ""
-    return (
-        f"poor overlap: {share:.0%} of the population has almost no counterpart in the other arm;"
-        " use estimand='overlap'" + " or 'ATT'" * (estimand == "ATE")
-    )
+def control_weights(
+    sample: Sample, scores: Scores | PanelScores, arm: int, estimand: str
+) -> np.ndarray:
+    if isinstance(scores, Scores) and sample.instrument is None:
+        return sample.weights * scores.balancing(arm, 0, estimand)
+    return sample.weights * (sample.arm == 0)
 
 
 def macrostate_adjusted(trial: Trial, vcov: str | None) -> Joint:
-    """Regress on the arms and held-out macrostate dummies, in place of the covariates."""
-    sample = trial.sample
+    """Regress on the arms and out-of-fold macrostate dummies, in place of the covariates.
+
+    Known chances enter as inverse-probability weights, and strata as fixed effects.
+    """
+    sample, scores = trial.sample, trial.scores
+    if isinstance(scores, Scores) and scores.known:
+        own = scores.chances[np.arange(len(sample)), scores.assigned]
+        shares = np.bincount(scores.assigned) / len(sample)
+        sample = replace(sample, weights=sample.weights * shares[scores.assigned] / own)
     if sample.strata is not None:
-        sample = replace(sample, absorb=(*sample.absorb, sample.strata))
+        sample = replace(sample, absorb=(*sample.absorb, sample.strata), strata=None)
     kind, everyone = choose_vcov(vcov, sample), np.ones((len(sample), 1))
     wanted = np.eye(len(sample.arms) - 1)
-
-    def one_order(labels: np.ndarray) -> Linearised | Joint:
-        controls = np.hstack([everyone, dummies(labels, trial.k)])
-        fits = [
-            regress_in_groups(sample, y, everyone, controls, kind) for y in trial.scores.outcomes
-        ]
-        if kind != "classical":
-            return trial.pooled().guarded(side_by_side([fit.linearised(wanted) for fit in fits]))
-        if len(fits) > 1:
-            raise CflstatError("Classical errors describe one outcome. Use vcov='HC3' for several.")
-        return fits[0].joint(wanted)
-
-    return average(map(one_order, trial.labels))
+    controls = np.hstack([everyone, dummies(trial.groups.scored, trial.k)])
+    fits = [regress_in_groups(sample, y, everyone, controls, kind) for y in scores.outcomes]
+    if kind != "classical":
+        found = side_by_side([fit.linearised(wanted) for fit in fits])
+        return replace(trial, estimand="overlap").pooled.guarded(found).joint()
+    if len(fits) > 1:
+        raise CflstatError("Classical errors describe one outcome. Use vcov='HC3' for several.")
+    return fits[0].joint(wanted)
 
 
-def log_ratios(trial: Trial) -> Joint:
-    """The logarithm of each arm's mean over the control arm's, in each group."""
-    scores = trial.arm_scores("A relative effect")
-    treated, control = (arm_means(trial, scores, side) for side in (lambda arm: arm, lambda _: 0))
-
-    def one_order(top: Linearised, bottom: Linearised) -> Linearised:
-        positive = np.ones(len(top.estimate), bool)
-        for mean in (top, bottom):
-            positive &= mean.estimate > 2 * np.linalg.norm(mean.influence, axis=0)
-        high, low = (np.where(positive, mean.estimate, 1) for mean in (top, bottom))
-        influence = top.influence / high - bottom.influence / low
-        ratio = Linearised(
-            np.log(high / low), np.minimum(top.df, bottom.df), top.withheld, influence
-        )
-        reasons = np.where(positive, "", "an arm's mean is not clearly above zero").tolist()
-        return trial.guarded(ratio.withholding(reasons, estimates_too=True))
-
-    return average(map(one_order, treated, control))
-
-
-def arm_means(trial: Trial, scores: Scores, side: Callable[[int], int]) -> Iterator[Linearised]:
-    """For each column, the mean outcome if everyone were in arm `side(arm)`."""
-    return trial.ratios(
+def log_ratios(trial: Trial) -> Linearised:
+    """In each group, log(1 + effect / control mean), by the delta method."""
+    scores, effect = trial.arm_scores("A relative effect"), trial.effects()
+    control = trial.ratios(
         [
-            scores.arm_mean(scores.outcomes[m], scores.means[m, :, side(arm)], arm, side(arm))
+            scores.arm_mean(scores.outcomes[m], scores.means[m, :, 0], arm, 0, trial.estimand)
             for m, arm in scores.columns
         ]
     )
+    count = len(effect.estimate)
+    means = side_by_side([effect, control]).combine(np.kron([[1, 1], [0, 1]], np.eye(count)))
+    clear = means.estimate > 2 * np.linalg.norm(means.influence, axis=0)
+    positive = clear[:count] & clear[count:]
+    high, low = np.where(positive, means.estimate.reshape(2, count), 1)
+    logs = means.combine(np.hstack([np.diag(1 / high), np.diag(-1 / low)]))
+    logs = replace(logs, estimate=np.log(high / low), df=effect.df)
+    reasons = np.where(positive, "", "an arm's mean is not clearly above zero").tolist()
+    return trial.guarded(logs.withholding(reasons, estimates_too=True))

@@ -13,9 +13,13 @@ NO_COMPARISON = "the arms cannot be compared there"
 
 @dataclass(frozen=True, eq=False)
 class GroupRegression:
-    """Its regressors are each arm in each group, arm by arm, and then the controls."""
+    """Its regressors are each arm in each group, arm by arm, and then the controls.
+
+    `collinear` is the reason to give for a regressor that the others explain.
+    """
 
     regression: Regression
+    collinear: str = NO_COMPARISON
 
     def linearised(self, combinations: np.ndarray) -> Linearised:
         matrix, reasons = self._placed(combinations)
@@ -30,7 +34,7 @@ class GroupRegression:
     def _placed(self, combinations: np.ndarray) -> tuple[np.ndarray, list[str]]:
         matrix, lost = self.regression.placed(combinations)
         matrix[lost] = np.eye(matrix.shape[1])[0]  # any stand-in: the result is withheld
-        return matrix, [NO_COMPARISON * bool(one) for one in lost]
+        return matrix, [self.collinear if one else "" for one in lost]
 
 
 def regress_in_groups(

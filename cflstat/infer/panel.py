@@ -40,7 +40,7 @@ def panel_scores(sample: Sample, outcomes: np.ndarray) -> PanelScores:
 
 
 def panel_effects(sample: Sample, outcomes: np.ndarray, labels: np.ndarray, k: int) -> Linearised:
-    """One regression in which each group, and the unlabelled rows, have their own effect.
+    """One regression in which each group, and any rows outside them, have their own effect.
 
     Averaging scores within groups would not do: the time effects carry one group's effect
     into every other's.

@@ -7,30 +7,27 @@ import numpy as np
 import pandas as pd
 
 from cflstat.errors import CflstatError
-from cflstat.infer.covariance import Joint, Linearised, average, critical_value, side_by_side
-from cflstat.infer.effects import Trial, poor_overlap
-from cflstat.infer.ratios import Moment, group_ratios
+from cflstat.infer.composition import group_shares
+from cflstat.infer.covariance import Joint, critical_value, side_by_side
+from cflstat.infer.effects import Trial
 
 
 def policy_value(trial: Trial, chosen: Collection[int], cost: float) -> Joint:
-    """For each column, the mean net gain of treating `chosen`: over nobody, then over everyone."""
-    scores, sample = trial.arm_scores("A policy's value"), trial.sample
-    moments = [scores.moment(*column, "ATE", sample.weights) for column in scores.columns]
-    overall = next(trial.pooled().orders()).withheld
-    overlap = [poor_overlap(sample, scores, arm, "ATE").split(";")[0] for _, arm in scores.columns]
+    """For each column, the mean net gain of treating `chosen`: over nobody, then over everyone.
 
-    def gain(moment: Moment, change: np.ndarray) -> Moment:
-        noise = moment.noise and replace(moment.noise, residual=moment.noise.residual * change)
-        return Moment(change * (moment.numerator - cost), moment.denominator, noise)
-
-    def one_order(labels: np.ndarray) -> Linearised:
-        treated, labelled = np.isin(labels, list(chosen)).astype(float), np.minimum(labels, 0)
-        gains = [gain(one, change) for one in moments for change in (treated, treated - 1)]
-        values = side_by_side([group_ratios(one, labelled, 1, sample) for one in gains])
-        values = values.withholding(np.repeat(overlap, 2).tolist(), estimates_too=True)
-        return values.withholding(np.repeat(overall, 2).tolist())
-
-    return average(map(one_order, trial.labels))
+    The first is the sum over those groups of share * (ATE - cost), and the second is minus the
+    same sum over the others.
+    """
+    trial.arm_scores("A policy's value")
+    trial = replace(trial, estimand="ATE")
+    effects, shares = trial.effects(), group_shares(trial.sample, trial.groups)
+    treated = np.isin(np.arange(trial.k), list(chosen)).astype(float)
+    changes, net = np.array([treated, treated - 1]), (effects.estimate - cost).reshape(-1, trial.k)
+    by_effect = np.kron(np.eye(len(net)), changes * shares.estimate)
+    by_share = np.vstack([changes * own for own in np.nan_to_num(net)])
+    values = side_by_side([effects, shares]).combine(np.hstack([by_effect, by_share]))
+    gains = replace(effects, estimate=net.ravel()).combine(by_effect)
+    return replace(values, estimate=gains.estimate, df=gains.df, withheld=gains.withheld).joint()
 
 
 def sensitivity(
@@ -38,20 +35,23 @@ def sensitivity(
 ) -> pd.DataFrame:
     """How far a confounder could move each effect, by the omitted-variable formula.
 
-    Bias is at most sqrt(R2_outcome * R2_treatment / (1 - R2_treatment)) times the ratio of the
-    outcome's to the treatment's residual SD, where each R2 is partial.
+    Bias is at most sqrt(R2_outcome * R2_treatment / (1 - R2_treatment)) times the root mean
+    squares of the outcome's residual and of the Riesz weights, where each R2 is partial. Under
+    overlap weights that is the ratio of the outcome's to the treatment's residual SD.
     """
     if trial.sample.instrument is not None:
         raise CflstatError(
             "sensitivity() concerns a confounded treatment, which instrument= already allows for."
             " To probe the instrument itself, refit with it as the treatment."
         )
-    scales = []
+    scales, groups, weights = [], trial.groups, trial.sample.weights
     by_column = np.nan_to_num(effects.estimate).reshape(-1, trial.k)
-    for column, estimates in zip(trial.scores.columns, by_column, strict=True):
-        one, mass = trial.scores.partialled(*column), trial.shares() * trial.sample.weights[:, None]
-        left = (one.outcome[:, None] - np.outer(one.treatment, estimates)) ** 2
-        scales.append(np.sqrt((mass * left).sum(axis=0) / (one.treatment**2 @ mass + 1e-300)))
+    for column, moment, own in zip(trial.scores.columns, trial.moments(), by_column, strict=True):
+        assert moment.riesz is not None
+        one = trial.scores.partialled(*column)
+        residual = one.outcome - one.treatment * own[groups.labels]
+        squares = groups.totals(weights * residual**2) * groups.totals(weights * moment.riesz**2)
+        scales.append(np.sqrt(squares) / (groups.totals(weights * moment.denominator) + 1e-300))
     scale = np.maximum(np.concatenate(scales), 1e-150)
     bias = scale * np.sqrt(outcome_share * treatment_share / (1 - treatment_share))
     margin, size = critical_value(effects.df, level) * effects.std_error, np.abs(effects.estimate)

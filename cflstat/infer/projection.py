@@ -1,5 +1,7 @@
 """The best linear summary of how the effect varies with named covariates."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from cflstat.errors import CflstatError
@@ -17,7 +19,10 @@ def project(trial: Trial, design: np.ndarray) -> Joint:
         raise CflstatError(
             f"Only {len(rows):,} rows have all {design.shape[1] - 1} terms. Name fewer covariates."
         )
-    sample, scores, design = trial.sample.take(rows), trial.scores, design[rows]
+    sample, scores, design = trial.sample, trial.scores, design[rows]
+    if sample.small_strata is not None:
+        sample = replace(sample, clusters=sample.units, strata=None)
+    sample = sample.take(rows)
     vcov, terms = choose_vcov(None, sample), design.shape[1]
     if not isinstance(scores, Scores):
         controls = np.hstack([control_matrix(sample.covariates, len(rows)), design])
@@ -26,22 +31,17 @@ def project(trial: Trial, design: np.ndarray) -> Joint:
     else:
         wanted, fits = np.eye(terms), []
         for column in scores.columns:
-            if scores.known:
-                moment = scores.moment(*column, "ATE", trial.sample.weights)
-                lever, treatment, outcome = (
-                    np.ones(len(moment.numerator)),
-                    moment.denominator,
-                    moment.numerator,
-                )
-            else:
+            if trial.estimand == "overlap":
                 one = scores.partialled(*column)
-                lever, treatment, outcome = one.assignment, one.treatment, one.outcome
-            levers = None if sample.instrument is None else design * lever[rows, None]
-            fit = regress(
-                sample, outcome[rows], design * treatment[rows, None], levers, design[:, :0], vcov
-            )
-            fits.append(GroupRegression(fit))
+                instrument, treatment, outcome = one.assignment, one.treatment, one.outcome
+            else:
+                moment = scores.moment(*column, trial.estimand)
+                treatment, outcome = moment.denominator, moment.numerator
+                instrument = np.ones(len(outcome))
+            regressors, plain = design * treatment[rows, None], (instrument == treatment).all()
+            instruments = None if plain else design * instrument[rows, None]
+            fit = regress(sample, outcome[rows], regressors, instruments, design[:, :0], vcov)
+            fits.append(GroupRegression(fit, "earlier terms determine it"))
     estimates = side_by_side([fit.linearised(wanted) for fit in fits])
-    overall = next(trial.pooled().orders())
-    reasons = [reason for reason in overall.withheld for _ in range(terms)]
+    reasons = [reason for reason in trial.overall.withheld for _ in range(terms)]
     return estimates.withholding(reasons).joint()

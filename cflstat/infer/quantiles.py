@@ -1,11 +1,12 @@
 """Effects on the quantiles of the outcome within macrostates."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
 from cflstat.errors import CflstatError
-from cflstat.infer.covariance import Joint, Linearised, average, side_by_side
+from cflstat.infer.covariance import Joint, Linearised, side_by_side
 from cflstat.infer.effects import Trial
 from cflstat.infer.ratios import group_ratios
 from cflstat.infer.scores import Scores
@@ -30,17 +31,18 @@ def quantile_effects(trial: Trial, shares: Sequence[float]) -> Joint:
     }
     difference = np.hstack([np.eye(trial.k), -np.eye(trial.k)])
 
-    def one_share(labels: np.ndarray, share: float) -> Linearised:
+    def differences(share: float, labels: np.ndarray) -> Linearised:
         both = (
             side_by_side([arms[measure, arm, side].quantiles(labels, share) for side in (arm, 0)])
             for measure, arm in scores.columns
         )
-        return trial.guarded(side_by_side([pair.combine(difference) for pair in both]))
+        return side_by_side([pair.combine(difference) for pair in both])
 
-    def one_order(labels: np.ndarray) -> Joint:
-        return side_by_side([one_share(labels, share) for share in shares]).joint()
+    def one_share(share: float) -> Linearised:
+        return trial.guarded(trial.of_groups(partial(differences, share), moments))
 
-    return average(in_threads(one_order, trial.labels))
+    moments = trial.moments()
+    return side_by_side(list(in_threads(one_share, shares))).joint()
 
 
 class _Arm:
@@ -51,7 +53,7 @@ class _Arm:
         self._values, self._means = scores.outcomes[measure], scores.means[measure, :, side]
         rows = np.flatnonzero(scores.assigned == side)
         self._rows = rows[np.argsort(self._values[rows], kind="stable")]
-        self._mass = trial.sample.weights * scores.balancing(arm, side)
+        self._mass = trial.sample.weights * scores.balancing(arm, side, trial.estimand)
         self._residuals = np.sort((self._values - self._means)[rows])
         self._by_mean = np.argsort(self._means)  # a search for sorted values stays in the cache
 
@@ -73,7 +75,9 @@ class _Arm:
         threshold = at(np.full(k, share))[labels]
         predicted, gaps = np.empty(len(labels)), (threshold - self._means)[self._by_mean]
         predicted[self._by_mean] = np.searchsorted(self._residuals, gaps) / len(self._residuals)
-        below = self._scores.arm_mean(self._values <= threshold, predicted, self._arm, self._side)
+        below = self._scores.arm_mean(
+            self._values <= threshold, predicted, self._arm, self._side, self._trial.estimand
+        )
         reached = group_ratios(below, labels, k, self._trial.sample)
         centre = 2 * share - np.nan_to_num(reached.estimate)
         reach = _WINDOW * np.linalg.norm(reached.influence, axis=0) + 1e-12
@@ -84,10 +88,11 @@ class _Arm:
             values = self._values[rows]
             nearby = values[(low[group] <= values) & (values <= high[group])]
             ties = np.unique(nearby, return_counts=True)[1].max(initial=0)
+            tied = ties > max(3, len(nearby) / 2) or high[group] <= low[group]
             thin = min(share, 1 - share) < 1.25 * reach[group]
             reasons.append(
                 "too few rows lie beyond this quantile" if thin
-                else "many outcomes are tied at this quantile" if ties > max(3, len(nearby) / 2)
+                else "many outcomes are tied at this quantile" if tied
                 else ""
             )  # fmt: skip
         influence = -reached.influence * (high - low) / (2 * reach)

@@ -3,53 +3,37 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import sparse
 
 from cflstat.data.sample import Sample
+from cflstat.infer import margins
 from cflstat.infer.covariance import Linearised
-from cflstat.splits import MOST_TRAINING_ROWS
+from cflstat.infer.strata import WithinStrata
 
-# Effective rows at which a group's own variance and the arm-pooled one count equally.
-_TRUSTED_ROWS = 50
-
-
-@dataclass(frozen=True, eq=False)
-class Noise:
-    """A score's noise is lever times residual, and the lever depends on the row's arm.
-
-    `second` and `fourth` are the lever's moments over the arms that the row might have had.
-    `allowance` multiplies the variance, to cover bias from a learned propensity.
-    """
-
-    lever: np.ndarray
-    residual: np.ndarray
-    second: np.ndarray
-    fourth: np.ndarray
-    allowance: float = 1.0
-
-    def inflation(self, rows: int, from_rows: np.ndarray) -> np.ndarray:
-        """The bias stops shrinking where the models stop gaining rows, so its allowance does too.
-
-        `from_rows` is the share of the variance that independent rows would have.
-        """
-        surplus = max(rows / MOST_TRAINING_ROWS - 1, 0)
-        return self.allowance + (self.allowance - 1) * surplus * np.minimum(from_rows, 1)
+# A sum this small, relative to its terms, is rounding error.
+_ROUNDING = 1e-10
 
 
 @dataclass(frozen=True, eq=False)
 class Moment:
-    """Per-row terms of an estimate sum(numerator) / sum(denominator), before weighting."""
+    """Each row's terms in the estimate sum(w * numerator) / sum(w * denominator).
+
+    A doubly robust numerator is `predicted` plus `riesz` times the outcome's residual. `contrast`
+    says that the Riesz weights compare two arms, so that a stratum's level cancels among them.
+    """
 
     numerator: np.ndarray
     denominator: np.ndarray
-    noise: Noise | None = None
+    riesz: np.ndarray | None = None
+    predicted: np.ndarray | None = None
+    contrast: bool = False
 
 
-def group_ratios(
-    moment: Moment, labels: np.ndarray, k: int, sample: Sample, rows: int = 0
-) -> Linearised:
-    """The ratio in each group, with jackknife influences. Rows labelled -1 take no part.
+def group_ratios(moment: Moment, labels: np.ndarray, k: int, sample: Sample) -> Linearised:
+    """The ratio in each group, with its jackknife over units. Rows labelled -1 take no part.
 
-    Where the sample's rows are sums, `rows` counts those behind them.
+    Of G units, unit u has the influence (ratio - ratio without u) * sqrt((G - 1) / G). For a mean
+    of independent rows that gives the usual s^2 / n.
     """
     weights, slot = sample.weights, labels.astype(np.intp) + 1
     cell = sample.bundles * (k + 1) + slot
@@ -58,42 +42,65 @@ def group_ratios(
     def by_unit(values: np.ndarray) -> np.ndarray:
         return np.bincount(cell, values, cells).reshape(-1, k + 1)[:, 1:]
 
-    def by_group(values: np.ndarray) -> np.ndarray:
-        return np.bincount(slot, values, k + 1)[1:]
-
     top, bottom = weights * moment.numerator, weights * moment.denominator
-    total, size = by_group(bottom), by_group(np.abs(bottom))
-    empty = np.abs(total) <= 1e-10 * size
+    sizes = by_unit(bottom)
+    total = sizes.sum(axis=0)
+    empty = np.abs(total) <= _ROUNDING * np.abs(sizes).sum(axis=0)
     total = np.where(empty, 1, total)
-    estimate = by_group(top) / total
-    without_unit = total - by_unit(bottom)
-    # No unit may count for over four times its sum, as one holding a whole group would.
-    without_unit = np.sign(total) * np.maximum(np.sign(total) * without_unit, np.abs(total) / 4)
-    influence = by_unit(top - np.r_[0, estimate][slot] * bottom) / without_unit
-    variance = np.einsum("uk,uk->k", influence, influence)
+    estimate = np.bincount(slot, top, k + 1)[1:] / total
+    residual = top - np.r_[0, estimate][slot] * bottom
+    remaining = 1 - sizes / total  # of the denominator, without each unit
+    alone = np.abs(remaining) <= _ROUNDING
+    remaining[alone] = np.inf
+    if moment.contrast and sample.small_strata is not None:
+        estimate, residuals, inverse = _within_strata(moment, labels, empty, sample)
+        sums = [by_unit(residuals[0]) / remaining, by_unit(residuals[1]).sum(axis=1)]
+        influence = np.column_stack(sums) @ inverse.T
+    else:
+        influence = by_unit(residual) / remaining / total
 
-    noise = moment.noise
-    mass = by_unit((weights * (moment.denominator if noise is None else noise.lever)) ** 2)
-    df = mass.sum(axis=0) ** 2 / (np.einsum("uk,uk->k", mass, mass) + 1e-300) - 1
-    if noise is not None:
-        # A small arm that happened to miss the rare large outcomes understates its variance.
-        squares = (weights * noise.residual) ** 2
-        squares /= (scale := squares.mean() + 1e-300)
-        expected = by_group(squares * noise.second)
-        effective = expected**2 / (by_group(squares**2 * noise.fourth) + 1e-300)
-        observed = by_group(squares * noise.lever**2)
-        added = np.maximum(expected - observed, 0) * _TRUSTED_ROWS / (_TRUSTED_ROWS + effective)
-        relative = scale / total**2 / np.where(variance > 0, variance, np.inf)
-        inflation = noise.inflation(rows or len(sample), observed * relative)
-        influence *= np.sqrt(inflation + added * relative)
-        df = np.minimum(df, np.maximum(3 * effective, 8))
-
-    flat = variance <= 1e-24 * (by_group(np.abs(top)) / total) ** 2
+    mass = by_unit((weights * (moment.denominator if moment.riesz is None else moment.riesz)) ** 2)
+    units = np.maximum(np.count_nonzero((mass > 0) | (sizes != 0), axis=0), 1)
+    influence *= np.sqrt((units - 1) / units)
+    df = margins.degrees_of_freedom(mass)
+    scale = np.bincount(slot, np.abs(top), k + 1)[1:] / np.abs(total)
+    flat = np.linalg.norm(influence, axis=0) <= _ROUNDING * scale
     reasons = np.select(
-        [empty, flat, df < 1],
-        ["no row informs it", "it does not vary in these rows", "it rests on one or two units"],
+        [empty, alone.any(axis=0) | (df < 1), flat],
+        ["no row informs it", "it rests on one or two units", "it does not vary in these rows"],
         "",
     )
-    return Linearised(
-        np.where(empty, np.nan, estimate), np.maximum(df, 1), tuple(reasons.tolist()), influence
-    )
+    estimate = np.where(empty, np.nan, estimate)
+    return Linearised(estimate, np.maximum(df, 1), tuple(reasons.tolist()), influence, mass)
+
+
+def _within_strata(
+    moment: Moment, labels: np.ndarray, empty: np.ndarray, sample: Sample
+) -> tuple[np.ndarray, tuple[np.ndarray, np.ndarray], np.ndarray]:
+    """Solve sum over each group of w * M(numerator - effect * denominator) = 0, for all at once.
+
+    M takes out the strata's levels. It mixes a row's effect with its partners', which may be in
+    other groups or have other weights; a slope in the log weight keeps the second from biasing
+    the weighted mean. Returns the effects, the terms of the groups' equations and of the slope's,
+    and the matrix that turns the equations' errors into the effects'.
+    """
+    assert moment.riesz is not None
+    assert sample.small_strata is not None
+    weights, k, rows = sample.weights, len(empty), np.flatnonzero(labels >= 0)
+    mass, own = (weights * np.abs(moment.denominator))[rows], labels[rows]
+    logs = np.zeros(len(labels))
+    if np.ptp(weights) > 0:
+        logs[rows] = np.log(weights[rows])
+        logs[rows] -= (np.bincount(own, mass * logs[rows]) / (np.bincount(own, mass) + 1e-300))[own]
+    members = sparse.csr_array((np.ones(len(rows)), (rows, own)), shape=(len(labels), k))
+    design = sparse.hstack([members, sparse.csr_array(logs[:, None])], format="csr")
+
+    numerator, denominator = moment.numerator, moment.denominator
+    overall = (weights @ numerator) / (weights @ denominator or 1)
+    strata = np.where(labels >= 0, sample.small_strata, -1)
+    within = WithinStrata.of(numerator - overall * denominator, moment.riesz, strata)
+    left, right = (sparse.csr_array(design * values[:, None]) for values in (weights, denominator))
+    inverse = np.linalg.pinv(within.product(left, right), rcond=_ROUNDING)
+    solution = inverse @ (left.T @ within(numerator))
+    residual = weights * within(numerator - right @ solution)
+    return solution[:k], (residual, residual * logs), inverse[:k]

@@ -25,7 +25,8 @@ class Regression:
         """Combinations of all regressors as ones of those fitted, and which of them are lost."""
         padded = np.zeros((len(combinations), max(self.kept.max() + 1, combinations.shape[1])))
         padded[:, : combinations.shape[1]] = combinations
-        return padded[:, self.kept], np.count_nonzero(np.delete(padded, self.kept, axis=1), axis=1)
+        dropped = np.delete(padded, self.kept, axis=1)
+        return padded[:, self.kept], np.count_nonzero(dropped, axis=1) > 0
 
 
 def choose_vcov(vcov: str | None, sample: Sample) -> str:
@@ -91,9 +92,8 @@ def regress(
     design, coefficients = _solve(y[:, 0], d, x, None if instruments is None else z)
     residuals = (y[:, 0] - np.hstack([d, x]) @ coefficients) * sizes[0]
     scales = np.r_[sizes[1 + kept_d], sizes[1 + 2 * count + kept_x]]
-    fit = LeastSquares(
-        coefficients * sizes[0] / scales, design * scales, residuals, sample.units, cost
-    )
+    coefficients = coefficients * sizes[0] / scales
+    fit = LeastSquares(coefficients, design * scales, residuals, sample.units, sample.weights, cost)
     return Regression(fit, np.r_[kept_d, count + kept_x], vcov)
 
 

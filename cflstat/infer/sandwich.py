@@ -19,13 +19,15 @@ class LeastSquares:
     """A fit on rows already scaled by their root weights.
 
     With instruments, `design` holds the first stage's fitted values. `absorbed` counts the
-    fixed effects that were removed beforehand and that cost degrees of freedom.
+    fixed effects that were removed beforehand and that cost degrees of freedom. `weights` are
+    sampling weights, which say nothing about a row's variance.
     """
 
     coefficients: np.ndarray
     design: np.ndarray
     residuals: np.ndarray
     units: np.ndarray
+    weights: np.ndarray
     absorbed: int = 0
 
     def joint(self, kind: str, combinations: np.ndarray) -> Joint:
@@ -44,8 +46,10 @@ class LeastSquares:
         rows, clusters = len(frame), self.units.max() + 1
         df = np.full(len(combinations), float(self._residual_df))
         reasons = np.full(len(combinations), "", dtype=object)
-        if kind in ("CR2", "jackknife") and clusters < rows:
-            influence, df = self._bias_reduced(frame, levers, -0.5 if kind == "CR2" else -1)
+        if kind == "CR2" and clusters < rows:
+            influence, df = self._bias_reduced(frame, levers, -0.5, self.weights)
+        elif kind == "jackknife" and clusters < rows:
+            influence, df = self._bias_reduced(frame, levers, -1, np.ones(rows))
         else:
             influence = (frame @ levers) * self.residuals[:, None]
         if kind == "HC1":
@@ -76,29 +80,39 @@ class LeastSquares:
         return frame, solve_triangular(triangle, combinations.T, trans="T")
 
     def _bias_reduced(
-        self, frame: np.ndarray, levers: np.ndarray, power: float
+        self, frame: np.ndarray, levers: np.ndarray, power: float, weights: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Residuals times (I - H)^power in each cluster, with Satterthwaite degrees of freedom.
+        """Each cluster's residuals times B^power, with Satterthwaite degrees of freedom.
 
-        Everything is done in the regressors' space, so a cluster's size costs no square.
+        B is the cluster's block of (I - H)(I - H)': the residuals' covariance if errors are
+        independent and alike (Bell and McCaffrey). The hat matrix is H = L R', where L and R are
+        the frame over and times the root weights. So B = I + U C U' with U = [L, R] and
+        C = [[R'R, -I], [-I, 0]], whose low rank means that a cluster's size costs no square.
         """
-        width, count = levers.shape
+        root, identity = np.sqrt(weights / weights.mean())[:, None], np.eye(len(levers))
+        if np.ptp(weights) == 0:
+            basis, middle = frame, -identity
+        else:
+            right = frame * root
+            basis, levers = np.hstack([frame / root, right]), np.vstack([0 * levers, levers])
+            middle = np.block([[right.T @ right, -identity], [-identity, 0 * identity]])
+        (width, count), residuals = levers.shape, self.residuals / root[:, 0]
         influence = np.empty((self.units.max() + 1, count))
         trace, square, cross = np.zeros(count), np.zeros(count), np.zeros((count, width, width))
         for clusters, rows in self._equal_clusters(width * max(width, count)):
-            own = frame[rows]
-            gram = own.swapaxes(1, 2) @ own
-            sizes, axes = np.linalg.eigh(gram)
-            stretch = np.where(sizes < 1 - 1e-9, np.abs(1 - sizes) + 1e-300, np.inf) ** power
-            adjusted = (axes * stretch[:, None]) @ (axes.swapaxes(1, 2) @ levers)
-            totals = np.einsum("gn,gnk->gk", self.residuals[rows], own)
+            axes, triangle = np.linalg.qr(basis[rows])
+            sizes, turn = np.linalg.eigh(triangle @ middle @ triangle.swapaxes(1, 2))
+            stretch = np.where(1 + sizes > 1e-9, np.abs(1 + sizes) + 1e-300, np.inf) ** power
+            adjusted = (turn * stretch[:, None]) @ (turn.swapaxes(1, 2) @ triangle @ levers)
+            totals = np.einsum("gn,gnk->gk", residuals[rows], axes)
             influence[clusters] = np.einsum("gk,gkc->gc", totals, adjusted)
-            shared = gram @ adjusted
-            alone, overlap = (adjusted * shared).sum(axis=1), (shared**2).sum(axis=1)
-            trace += (alone - overlap).sum(axis=0)
-            square += (alone**2 - 2 * alone * overlap).sum(axis=0)
+            shared = triangle.swapaxes(1, 2) @ adjusted
+            alone, overlap = (adjusted**2).sum(axis=1), (shared * (middle @ shared)).sum(axis=1)
+            trace += (alone + overlap).sum(axis=0)
+            square += (alone**2 + 2 * alone * overlap).sum(axis=0)
             cross += shared.transpose(2, 1, 0) @ shared.transpose(2, 0, 1)
-        return influence, trace**2 / (square + (cross**2).sum(axis=(1, 2)) + 1e-300)
+        cross = middle @ cross
+        return influence, trace**2 / (square + np.einsum("cij,cji->c", cross, cross) + 1e-300)
 
     def _equal_clusters(self, cells_each: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Batches of clusters of one size, each with its rows."""

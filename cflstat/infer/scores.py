@@ -1,10 +1,10 @@
 """Each row's contribution to an effect, from cross-fitted predictions."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cflstat.infer.ratios import Moment, Noise
+from cflstat.infer.ratios import Moment
 
 ESTIMANDS = ("ATE", "ATT", "overlap")
 
@@ -13,34 +13,30 @@ ESTIMANDS = ("ATE", "ATT", "overlap")
 class Partialled:
     """Assignment, treatment and outcome, each less what the covariates predict of it.
 
-    `chance` is that of the treated side, where assignment is a draw between two arms.
-    `observed` then holds the outcome and treatment before partialling.
+    Their moment is Robinson's: sum(assignment * outcome) / sum(assignment * treatment).
     """
 
     assignment: np.ndarray
     treatment: np.ndarray
     outcome: np.ndarray
-    chance: np.ndarray | None = None
-    allowance: float = 1.0
-    observed: tuple[np.ndarray, np.ndarray] | None = None
 
     def effect(self, weights: np.ndarray) -> float:
-        lever = weights * self.assignment
-        return float(lever @ self.outcome / (lever @ self.treatment))
+        weighted = weights * self.assignment
+        return float(weighted @ self.outcome / (weighted @ self.treatment))
 
-    def noise(self, weights: np.ndarray) -> Noise:
-        lever = self.assignment
-        residual = self.outcome - self.effect(weights) * self.treatment
-        if self.chance is None:
-            return Noise(lever, residual, lever**2, lever**4)
-        return _noise(lever, residual, self.chance, 1 - self.chance, -self.chance, self.allowance)
+    def within(self, rows: np.ndarray) -> "Partialled":
+        """With every row that is not marked set to zero."""
+        if rows.all():
+            return self
+        return Partialled(self.assignment * rows, self.treatment * rows, self.outcome * rows)
 
-    def moment(self, weights: np.ndarray) -> Moment:
-        lever = self.assignment
-        return Moment(lever * self.outcome, lever * self.treatment, self.noise(weights))
+    def moment(self) -> Moment:
+        riesz = self.assignment
+        return Moment(riesz * self.outcome, riesz * self.treatment, riesz, contrast=True)
 
     def first_stage(self) -> Moment:
-        return Moment(self.assignment * self.treatment, self.assignment**2)
+        riesz = self.assignment
+        return Moment(riesz * self.treatment, riesz**2, riesz, contrast=True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +44,8 @@ class Scores:
     """`outcomes` is measures by rows, and `means` their predictions by assigned arm.
 
     With an instrument, `assigned` is the instrument, `taken` the treatment, and `uptake` its
-    prediction. `known` says that `chances` come from the design.
+    prediction. `known` says that `chances` come from the design. `blocked` says that there are
+    small strata, within which a third arm's rows have no part in a comparison.
     """
 
     outcomes: np.ndarray
@@ -58,6 +55,7 @@ class Scores:
     known: bool
     taken: np.ndarray | None = None
     uptake: np.ndarray | None = None
+    blocked: bool = False
 
     @property
     def columns(self) -> list[tuple[int, int]]:
@@ -65,27 +63,16 @@ class Scores:
         arms = range(1, self.chances.shape[1])
         return [(measure, arm) for measure in range(len(self.outcomes)) for arm in arms]
 
-    @property
-    def estimand(self) -> str:
-        """That of macrostate effects. Overlap weights keep errors in the propensity small."""
-        return "ATE" if self.known else "overlap"
-
     def chance(self, arm: int) -> np.ndarray:
         """The chance of `arm` for a row that is in it or in the control arm."""
         return self.chances[:, arm] / (self.chances[:, arm] + self.chances[:, 0])
 
-    def allowance(self, arm: int) -> float:
-        """Variance is raised by up to a fifth, as far as the covariates explain assignment.
-
-        Errors in the two models multiply into a bias that no standard error counts. In
-        simulations with strong nonlinear confounding it reached half a standard error.
-        """
-        chance = self.chance(arm)
-        explained = chance.var() / (chance.mean() * (1 - chance.mean()))
-        return 1.0 if self.known else 1 + min(0.2, 2.5 * float(explained))
+    def compared(self, arm: int) -> np.ndarray:
+        """The rows in `arm` or in the control arm."""
+        return (self.assigned == arm) | (self.assigned == 0)
 
     def partialled(self, measure: int, arm: int) -> Partialled:
-        chance, compared = self.chance(arm), (self.assigned == arm) | (self.assigned == 0)
+        chance, compared = self.chance(arm), self.compared(arm)
 
         def unexplained(values: np.ndarray, means: np.ndarray) -> np.ndarray:
             return compared * (values - chance * means[:, arm] - (1 - chance) * means[:, 0])
@@ -95,55 +82,63 @@ class Scores:
         if self.taken is not None and self.uptake is not None:
             treatment = unexplained(self.taken, self.uptake)
         outcome = unexplained(self.outcomes[measure], self.means[measure])
-        observed = (
-            self.outcomes[measure],
-            self.assigned == arm if self.taken is None else self.taken,
-        )
-        return Partialled(assignment, treatment, outcome, chance, self.allowance(arm), observed)
+        return Partialled(assignment, treatment, outcome)
 
-    def moment(self, measure: int, arm: int, estimand: str, weights: np.ndarray) -> Moment:
+    def moment(self, measure: int, arm: int, estimand: str) -> Moment:
+        """With an instrument, the effect on the outcome over the effect on uptake."""
+        means = self.means[measure]
         if estimand == "overlap":
-            return self.partialled(measure, arm).moment(weights)
-        effect = self._doubly_robust(self.outcomes[measure], self.means[measure], arm, estimand)
+            moment = self.partialled(measure, arm).moment()
+            if self.taken is not None:
+                return moment
+            gain = self.population(arm, estimand) * (means[:, arm] - means[:, 0])
+            return replace(moment, predicted=gain)
+        effect = self._doubly_robust(self.outcomes[measure], means, arm, estimand)
         if self.taken is None or self.uptake is None:
             return effect
         first_stage = self._doubly_robust(self.taken, self.uptake, arm, estimand)
-        return Moment(effect.numerator, first_stage.numerator, effect.noise)
+        return replace(effect, denominator=first_stage.numerator, predicted=None)
 
-    def tilt(self, arm: int) -> np.ndarray:
-        """Each row's weight in the population that a macrostate's effect describes."""
-        if self.known:
-            return np.ones(len(self.assigned))
-        compared = (self.assigned == arm) | (self.assigned == 0)
-        return compared * ((self.assigned == arm) - self.chance(arm)) ** 2
+    def population(self, arm: int, estimand: str) -> np.ndarray:
+        """Each row's weight in the population that the estimand describes."""
+        if estimand == "overlap":
+            return self.compared(arm) * ((self.assigned == arm) - self.chance(arm)) ** 2
+        if estimand != "ATE":
+            return 1.0 * (self.assigned == (arm if estimand == "ATT" else 0))
+        if self.blocked:
+            return self.compared(arm) / (self.chances[:, arm] + self.chances[:, 0])
+        return np.ones(len(self.assigned))
 
-    def balancing(self, arm: int, side: int) -> np.ndarray:
+    def denominator(self, arm: int, estimand: str) -> np.ndarray:
+        """That of `moment`: the population or, with an instrument, its compliers."""
+        if self.taken is None:
+            return self.population(arm, estimand)
+        return self.moment(0, arm, estimand).denominator
+
+    def balancing(self, arm: int, side: int, estimand: str) -> np.ndarray:
         """Weights that make the rows of `side` (`arm` or 0) stand for that population."""
-        if self.known:
-            return (self.assigned == side) / self.chances[:, side]
-        return (self.assigned == side) * (1 - self.chance(arm) if side else self.chance(arm))
+        own = self.assigned == side
+        if estimand == "overlap":
+            return own * (1 - self.chance(arm) if side else self.chance(arm))
+        wanted = 1 if estimand == "ATE" else self.chances[:, arm if estimand == "ATT" else 0]
+        return own * wanted / self.chances[:, side]
 
-    def arm_mean(self, values: np.ndarray, predicted: np.ndarray, arm: int, side: int) -> Moment:
+    def arm_mean(
+        self, values: np.ndarray, predicted: np.ndarray, arm: int, side: int, estimand: str
+    ) -> Moment:
         """The mean that `values` would have in that population if everyone were on `side`."""
-        tilt, lever, residual = self.tilt(arm), self.balancing(arm, side), values - predicted
-        noise = Noise(lever, residual, lever**2, lever**4, self.allowance(arm))
-        return Moment(tilt * predicted + lever * residual, tilt, noise)
+        population, riesz = self.population(arm, estimand), self.balancing(arm, side, estimand)
+        modelled = population * predicted
+        return Moment(modelled + riesz * (values - predicted), population, riesz, modelled)
 
     def _doubly_robust(
         self, values: np.ndarray, means: np.ndarray, arm: int, estimand: str
     ) -> Moment:
-        treated, control = self.assigned == arm, self.assigned == 0
-        if estimand == "ATE":
-            population = np.ones(len(values))
-            up, down = 1 / self.chances[:, arm], -1 / self.chances[:, 0]
-        else:
-            population = treated.astype(float)
-            up, down = np.ones(len(values)), -self.chances[:, arm] / self.chances[:, 0]
-        lever = treated * up + control * down
-        residual = values - np.where(treated, means[:, arm], means[:, 0])
-        numerator = population * (means[:, arm] - means[:, 0]) + lever * residual
-        noise = _noise(lever, residual, self.chance(arm), up, down, self.allowance(arm))
-        return Moment(numerator, population, noise)
+        """For the ATE, m1 - m0 + d (y - m1) / e - (1 - d) (y - m0) / (1 - e)."""
+        high, low = (self.arm_mean(values, means[:, s], arm, s, estimand) for s in (arm, 0))
+        riesz = self.balancing(arm, arm, estimand) - self.balancing(arm, 0, estimand)
+        gain = high.denominator * (means[:, arm] - means[:, 0])
+        return Moment(high.numerator - low.numerator, high.denominator, riesz, gain, contrast=True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -153,8 +148,6 @@ class PanelScores:
     outcomes: np.ndarray
     residuals: tuple[Partialled, ...]
 
-    estimand = "overlap"
-
     @property
     def columns(self) -> list[tuple[int, int]]:
         arms = range(1, len(self.residuals) // len(self.outcomes) + 1)
@@ -163,20 +156,12 @@ class PanelScores:
     def partialled(self, measure: int, arm: int) -> Partialled:
         return self.residuals[self.columns.index((measure, arm))]
 
-    def tilt(self, arm: int) -> np.ndarray:
+    def population(self, arm: int, estimand: str) -> np.ndarray:
         return self.partialled(0, arm).assignment ** 2
 
+    def moment(self, measure: int, arm: int, estimand: str) -> Moment:
+        """Fixed effects set their own weights, so there is one estimand."""
+        return self.partialled(measure, arm).moment()
 
-def _noise(
-    lever: np.ndarray,
-    residual: np.ndarray,
-    chance: np.ndarray,
-    up: np.ndarray,
-    down: np.ndarray,
-    allowance: float,
-) -> Noise:
-    compared, up, down = lever != 0, up * up, down * down
-    second = compared * (chance * up + (1 - chance) * down)
-    return Noise(
-        lever, residual, second, compared * (chance * up**2 + (1 - chance) * down**2), allowance
-    )
+    def denominator(self, arm: int, estimand: str) -> np.ndarray:
+        return self.moment(0, arm, estimand).denominator

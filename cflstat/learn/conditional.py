@@ -1,15 +1,22 @@
 """Estimating the outcome's distribution given the covariates, with held-out predictions."""
 
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from joblib import Parallel, delayed
 
+from cflstat.learn.features import Features, from_unseen
 from cflstat.learn.foreign import fit_learner
 from cflstat.learn.losses import boundary_loss, class_loss
-from cflstat.learn.network import Network
-from cflstat.learn.predictors import NetworkPredictor, Predictor, RegressorPredictor, weigh_heads
+from cflstat.learn.model import FoldEmbedding
+from cflstat.learn.predictors import (
+    NetworkPredictor,
+    Predictor,
+    RegressorPredictor,
+    probabilities,
+    weigh_heads,
+)
 from cflstat.learn.task import Options, Task, effective_size
 from cflstat.learn.training import Schedule, Trainer
 from cflstat.runtime import child_seed
@@ -17,7 +24,6 @@ from cflstat.splits import deal, scatter
 
 FOLDS = 4
 _MOST_TILT_COLUMNS = 500
-_STEPS_A_BLOCK = 60
 _TILT = 0.5
 
 
@@ -27,6 +33,7 @@ class Conditional:
 
     predictor: Predictor
     unseen: np.ndarray
+    embed_unseen: FoldEmbedding
     held_out_points: np.ndarray
     held_out_chances: np.ndarray | None
 
@@ -54,12 +61,19 @@ def fit_conditional(task: Task, options: Options, rng: np.random.Generator) -> C
     trainer = _class_trainer(task, len(unseen), rng, options.device)
     loss = class_loss(trainer, task.classes, task.weights)
     trainer.train([np.flatnonzero(~rows) for rows in unseen], loss, schedule_for(task.weights))
-    predictor = _predictor(trainer.network(), task, np.arange(len(task)))
-    chances = predictor.network.held_out(task.features, unseen, len(task.classes.sizes))
-    roots = np.sqrt(chances)
-    for rows in unseen:
-        roots[rows] += task.features.take(rows).linear(_tilt(task, np.flatnonzero(~rows))) / deals
-    return Conditional(predictor, unseen, weigh_heads(roots, predictor.head_weights), chances)
+    network, head_weights = trainer.network(), task.classes.head_weights
+    predictor = NetworkPredictor(network, head_weights, _tilt(task, np.arange(len(task))))
+    tilts = [partial(Features.linear, slopes=_tilt(task, np.flatnonzero(~rows))) for rows in unseen]
+
+    def embed(chances: np.ndarray, features: Features, unseen: np.ndarray) -> np.ndarray:
+        return weigh_heads(np.sqrt(chances) + from_unseen(tilts, features, unseen), head_weights)
+
+    def embed_unseen(features: Features, unseen: np.ndarray) -> np.ndarray:
+        return embed(network.held_out(features, unseen, len(head_weights)), features, unseen)
+
+    chances = network.held_out(task.features, unseen, len(head_weights))
+    points = embed(chances, task.features, unseen)
+    return Conditional(predictor, unseen, embed_unseen, points, chances)
 
 
 def sharpen(
@@ -70,8 +84,8 @@ def sharpen(
     effort: float,
     rng: np.random.Generator,
     device: str,
-) -> tuple[NetworkPredictor, np.ndarray]:
-    """A network that assigns macrostates directly, and its held-out assignments.
+) -> NetworkPredictor:
+    """A network that assigns macrostates directly. Its members keep their `unseen` rows.
 
     Smooth predictions blur a boundary, and put the rows beside it in some third macrostate.
     Training on the macrostates' own `distributions` removes that.
@@ -84,34 +98,7 @@ def sharpen(
     schedule = replace(base, steps=int(effort * base.steps), rate=0.02, lasso=0.6 * base.lasso)
     loss = boundary_loss(trainer, labels, evidence, task.weights)
     trainer.train([np.flatnonzero(~rows) for rows in unseen], loss, schedule)
-    gate = trainer.network()
-    held_out = gate.held_out(task.features, unseen, heads=1).argmax(axis=1)
-    return NetworkPredictor(gate, np.ones(1), np.zeros((0, 0))), held_out
-
-
-def growing_predictors(
-    task: Task, stages: Sequence[Sequence[np.ndarray]], options: Options, rng: np.random.Generator
-) -> Iterator[list[Predictor]]:
-    """For each stage, one predictor for each order, trained on that order's rows so far."""
-    if options.learner is not None:
-        seed = child_seed(rng)
-        with Parallel(options.n_jobs) as parallel:
-            for stage in stages:
-                fit = delayed(fit_learner)
-                yield parallel(fit(task.take(rows), options, seed) for rows in stage)
-        return
-    trainer = _class_trainer(task, len(stages[0]), rng, options.device)
-    loss = class_loss(trainer, task.classes, task.weights)
-    for at, stage in enumerate(stages):
-        base = schedule_for(task.weights[stage[0]])
-        trainer.revive(0.5 * (1 - at / len(stages)))
-        # Half the penalty: the first blocks are so small that the whole would silence every unit.
-        steps = max(_STEPS_A_BLOCK, base.steps // 7)
-        trainer.train(
-            stage, loss, replace(base, steps=steps, lasso=base.lasso / 2, decay=base.decay / 2)
-        )
-        network = trainer.network()
-        yield [_predictor(network.member(at), task, rows) for at, rows in enumerate(stage)]
+    return NetworkPredictor(trainer.network(), np.ones(1), np.zeros((0, 0)))
 
 
 def _class_trainer(task: Task, members: int, rng: np.random.Generator, device: str) -> Trainer:
@@ -119,10 +106,6 @@ def _class_trainer(task: Task, members: int, rng: np.random.Generator, device: s
     # Padding classes start so unlikely that their gradient is exactly zero.
     start = np.where(shares > 0, np.log(np.maximum(shares, 1e-30)), -1e4)
     return Trainer(task.features, start, members, rng, device)
-
-
-def _predictor(network: Network, task: Task, rows: np.ndarray) -> NetworkPredictor:
-    return NetworkPredictor(network, task.classes.head_weights, _tilt(task, rows))
 
 
 def _tilt(task: Task, rows: np.ndarray) -> np.ndarray:
@@ -146,12 +129,20 @@ def _tilt(task: Task, rows: np.ndarray) -> np.ndarray:
 
 def _fit_foreign(task: Task, options: Options, unseen: np.ndarray, seed: int) -> Conditional:
     tasks = [task, *(task.take(np.flatnonzero(~rows)) for rows in unseen)]
-    full, *partial = Parallel(options.n_jobs)(
+    full, *members = Parallel(options.n_jobs)(
         delayed(fit_learner)(one, options, seed) for one in tasks
     )
-    place = np.argsort(np.concatenate([np.flatnonzero(rows) for rows in unseen]))
-    pairs = [(model, task.features.take(rows)) for model, rows in zip(partial, unseen, strict=True)]
+
+    def embed_unseen(features: Features, unseen: np.ndarray) -> np.ndarray:
+        if isinstance(full, RegressorPredictor):
+            return from_unseen([member.embed for member in members], features, unseen)
+        return weigh_heads(np.sqrt(chances_unseen(features, unseen)), full.head_weights)
+
+    def chances_unseen(features: Features, unseen: np.ndarray) -> np.ndarray:
+        return from_unseen([partial(probabilities, member) for member in members], features, unseen)
+
     if isinstance(full, RegressorPredictor):
-        return Conditional(full, unseen, np.vstack([m.embed(x) for m, x in pairs])[place], None)
-    chances = np.vstack([model.probabilities(x) for model, x in pairs])[place]
-    return Conditional(full, unseen, weigh_heads(np.sqrt(chances), full.head_weights), chances)
+        return Conditional(full, unseen, embed_unseen, embed_unseen(task.features, unseen), None)
+    chances = chances_unseen(task.features, unseen)
+    points = weigh_heads(np.sqrt(chances), full.head_weights)
+    return Conditional(full, unseen, embed_unseen, points, chances)

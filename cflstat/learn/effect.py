@@ -1,7 +1,8 @@
 """Predicting treatment effects from noisy scores, by strongly shrunken regression."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 from scipy.special import softmax
@@ -9,13 +10,19 @@ from sklearn.base import is_classifier
 
 from cflstat.errors import CflstatError
 from cflstat.learn.basis import Basis, inputs_of, shape_values, term_values
-from cflstat.learn.features import Features
+from cflstat.learn.features import Features, from_unseen
 from cflstat.learn.foreign import fit_copy
+from cflstat.learn.model import Grouping, Learned
+from cflstat.learn.partition import cluster
 from cflstat.learn.predictors import EffectPredictor, Predictor, RegressorPredictor
 from cflstat.learn.selection import Selector
 from cflstat.learn.task import Options, is_module
+from cflstat.runtime import child_seed
+from cflstat.splits import deal, scatter
 
 MOST_EFFECT_ROWS = 250_000
+EFFECT_FOLDS = 10
+_MOST_RANKED_ROWS = 20_000
 _HUNCHES = 40
 # Prior variances, in units of a slope's sampling variance, for many small slopes at once.
 _SLOPE_PRIORS = np.array([0.0, 0.25, 1, 4, 16])
@@ -24,56 +31,86 @@ _SLOPE_PRIOR_ODDS = np.array([8.0, 1, 1, 1, 1])
 
 @dataclass(frozen=True, eq=False)
 class EffectTask:
-    """Each row's noisy view of its effect, and its weight: both contrasts by rows."""
+    """Each row's noisy view of its effect, and its weight: both contrasts by rows.
+
+    `sampling` are the rows' own weights. Folds keep `units` whole, and are balanced over `arm`.
+    """
 
     features: Features
     basis: Basis
     views: np.ndarray
     weights: np.ndarray
+    sampling: np.ndarray
+    units: np.ndarray
+    arm: np.ndarray
 
 
-def fit_effects(task: EffectTask, options: Options, seed: int) -> Predictor:
-    return next(_fit_prefixes(task, [np.arange(len(task.features))], options, seed))
+def learn_effect_groups(
+    task: EffectTask, options: Options, rng: np.random.Generator, least_share: float
+) -> Learned:
+    """Clusters of the predicted effects, numbered from the lowest up."""
+    seed, fit = child_seed(rng), _fitter(task, options)
+    predictor = fit(slice(None), seed)
+    points, weights = predictor.embed(task.features), task.sampling
+    partition = cluster(
+        points, weights, options.k, options.partitioner, seed=seed, least_share=least_share
+    )
+    grouping = Grouping(predictor, partition)
+    grouping = grouping.ordered(partition.label(points), points.mean(axis=1), weights)
+
+    fold = deal(task.units, task.arm, EFFECT_FOLDS, rng)
+    unseen = fold == np.arange(fold.max() + 1)[:, None]
+    some = scatter(len(points), _MOST_RANKED_ROWS)
+    features, final = task.features.take(some), np.sort(points[some], axis=0).T
+
+    def member(rows: np.ndarray) -> Callable[[Features], np.ndarray]:
+        """The model without `rows`, whose predictions are put on the final one's scale by rank.
+
+        Shrinkage differs from fold to fold, so the final thresholds would not suit them raw.
+        """
+        model = fit(np.flatnonzero(~rows), seed)
+        own = np.sort(model.embed(features), axis=0).T
+        return lambda new: np.column_stack(list(map(_same_rank, model.embed(new).T, own, final)))
+
+    members = cache(lambda: list(map(member, unseen)))
+    return Learned(grouping, unseen, lambda *rows: from_unseen(members(), *rows), None)
 
 
-def growing_effects(
-    task: EffectTask, stages: Sequence[Sequence[np.ndarray]], options: Options, seed: int
-) -> Iterator[Sequence[Predictor]]:
-    """For each stage, one predictor for each order, trained on that order's rows so far."""
-    by_order = [list(_fit_prefixes(task, own, options, seed)) for own in zip(*stages, strict=True)]
-    return zip(*by_order, strict=True)
+def _same_rank(values: np.ndarray, among: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """The entries of `wanted` at the values' mid-ranks in `among`. Both are sorted."""
+    low, high = (np.searchsorted(among, values, side) for side in ("left", "right"))
+    return wanted[np.minimum((low + high) // 2, len(wanted) - 1)]
 
 
-def _fit_prefixes(
-    task: EffectTask, growing: Sequence[np.ndarray], options: Options, seed: int
-) -> Iterator[Predictor]:
-    """`growing` are nested sets of rows; in order of arrival each is a prefix of the last."""
-    times_seen = np.bincount(np.concatenate(growing))
-    rows = np.argsort(-times_seen, kind="stable")[: len(growing[-1])]
-    features, views, weights = task.features.take(rows), task.views[:, rows], task.weights[:, rows]
-    if options.learner is not None:
-        if is_module(options.learner) or is_classifier(options.learner):
-            raise CflstatError(
-                "target='effect' learns from continuous scores, so learner= must be a regressor."
-            )
-        x = features.matrix()
-        for seen in map(len, growing):
-            used = [np.flatnonzero(own[:seen]) for own in weights]
-            fits = zip(used, views, weights, strict=True)
-            yield RegressorPredictor(
-                tuple(fit_copy(options.learner, x[r], y[r], w[r], seed) for r, y, w in fits)
-            )
-        return
-    inputs = inputs_of(features)
-    shapes = shape_values(task.basis.shapes, inputs)
-    for seen in map(len, growing):
-        parts = [
-            _shrunken_fit(
-                task.basis, inputs[:, :seen], shapes[:, :seen], y[:seen], w[:seen] + 1e-12
-            )
-            for y, w in zip(views, weights, strict=True)
-        ]
-        yield EffectPredictor(*(tuple(part) for part in zip(*parts, strict=True)))
+def _fitter(task: EffectTask, options: Options) -> Callable[[np.ndarray | slice, int], Predictor]:
+    """A function that fits a predictor of the effects to the given rows."""
+    if options.learner is None:
+        inputs = inputs_of(task.features)
+        shapes = shape_values(task.basis.shapes, inputs)
+
+        def fit_sparse(rows: np.ndarray | slice, seed: int) -> Predictor:
+            own = np.ascontiguousarray(inputs[:, rows]), np.ascontiguousarray(shapes[:, rows])
+            parts = [
+                _shrunken_fit(task.basis, *own, y[rows], w[rows] + 1e-12)
+                for y, w in zip(task.views, task.weights, strict=True)
+            ]
+            return EffectPredictor(*(tuple(part) for part in zip(*parts, strict=True)))
+
+        return fit_sparse
+    if is_module(options.learner) or is_classifier(options.learner):
+        raise CflstatError(
+            "target='effect' learns from continuous scores, so learner= must be a regressor."
+        )
+    x = task.features.matrix()
+
+    def fit_foreign(rows: np.ndarray | slice, seed: int) -> Predictor:
+        used = [np.arange(len(x))[rows][own[rows] > 0] for own in task.weights]
+        fits = zip(used, task.views, task.weights, strict=True)
+        return RegressorPredictor(
+            tuple(fit_copy(options.learner, x[r], y[r], w[r], seed) for r, y, w in fits)
+        )
+
+    return fit_foreign
 
 
 def _shrunken_fit(

@@ -1,6 +1,6 @@
 """Covariates as inputs to a learner. The coding never looks at the outcome."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -48,6 +48,18 @@ class Features:
         dummies = np.zeros((len(self), self.levels))
         np.put_along_axis(dummies, self.codes, 1, axis=1)
         return np.hstack([self.dense[:, : self.plain], dummies])
+
+
+def from_unseen(
+    members: Sequence[Callable[[Features], np.ndarray]], features: Features, unseen: np.ndarray
+) -> np.ndarray:
+    """Each row's mean prediction by the members (rows of `unseen`) that never saw it."""
+    pairs = zip(members, unseen, strict=True)
+    parts = [(rows, predict(features.take(rows))) for predict, rows in pairs if rows.any()]
+    total = np.zeros((len(features), parts[0][1].shape[1]))
+    for rows, predicted in parts:
+        total[rows] += predicted
+    return total / unseen.sum(axis=0)[:, None]
 
 
 @dataclass(frozen=True, eq=False)

@@ -23,6 +23,17 @@ class Judge:
         own = self._task.classes.log_likelihood(chances.reshape(-1, *self._shares.shape))
         return self._weights * (own - self._baseline)
 
+    def first_order_gain(self, labels: np.ndarray) -> np.ndarray:
+        """The gain's slope as the groups' held-out shares first depart from the overall ones.
+
+        This is a score test. Unlike the gain, it pays nothing for noise in those shares, which
+        with few clusters and many bins can outweigh a plain signal.
+        """
+        own, overall = (self._held_out_shares(one) for one in (labels, np.zeros_like(labels)))
+        codes = self._task.classes.codes[:, :, None]
+        ratios = np.take_along_axis(own / np.maximum(overall, 1e-12), codes, axis=2)
+        return self._weights * np.where(codes < 0, 0, ratios - 1).sum(axis=(1, 2))
+
     def grouping_gain(self, labels: np.ndarray) -> np.ndarray:
         return self._weights * (self._held_out(labels) - self._baseline)
 
@@ -75,11 +86,14 @@ class Judge:
         return max(1.0, float(pooled / ((surprise**2).sum() + 1e-12)))
 
     def _held_out(self, labels: np.ndarray) -> np.ndarray:
+        return self._task.classes.log_likelihood(self._held_out_shares(labels))
+
+    def _held_out_shares(self, labels: np.ndarray) -> np.ndarray:
+        """Rows by heads by classes: the distribution of the row's group in the other folds."""
         k, folds = labels.max() + 1, self._fold.max() + 1
         counts = self._task.classes.counts(self._fold * k + labels, folds * k, self._weights)
         counts = counts.reshape(folds, k, *self._shares.shape)
-        others = self._smoothed(counts.sum(axis=0) - counts)
-        return self._task.classes.log_likelihood(others[self._fold, labels])
+        return self._smoothed(counts.sum(axis=0) - counts)[self._fold, labels]
 
     def _smoothed(self, counts: np.ndarray) -> np.ndarray:
         counts = counts + _PRIOR_ROWS * self._shares

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from cflstat.learn.bins import classify
 from cflstat.learn.conditional import FOLDS, fit_conditional, sharpen
 from cflstat.learn.features import Features
 from cflstat.learn.judge import Judge
-from cflstat.learn.model import Grouping, Information, Learned
+from cflstat.learn.model import FoldEmbedding, Grouping, Information, Learned
 from cflstat.learn.partition import Partition, cluster, group_means
 from cflstat.learn.predictors import NetworkPredictor, probabilities
 from cflstat.learn.task import Options, Task, standardised
@@ -21,11 +22,15 @@ from cflstat.splits import MOST_TRAINING_ROWS, scatter
 
 _FINE_CELLS = 12
 _PILOT_BINS = 20
+# Held-out gain, in nats, below which no share of it can be measured.
+_LEAST_GAIN = 2
 # Held-out gain, in nats, below which moving boundaries would only chase noise.
 _SHARPENING_GAIN = 30
-# In a smaller trial the held-out groups, which carry the effects, are too rough to gain by it.
+# In a smaller trial the out-of-fold groups, which carry the effects, are too rough to gain by it.
 _FEWEST_SHARPENED_TRIAL_ROWS = 1_000
 _SLICES_KEEP = 0.9
+# A score statistic that noise all but never reaches, though folds can double its variance.
+_PLAIN_SIGNAL = 4.0
 # Sharpening mends blur. Groups that keep less information than this lack more than sharp edges.
 _MENDABLE = 0.9
 
@@ -35,6 +40,7 @@ class _Candidate:
     grouping: Grouping
     labels: np.ndarray
     held_out: np.ndarray
+    embed_unseen: FoldEmbedding
 
 
 def make_task(
@@ -77,9 +83,7 @@ def learn_macrostates(
     search = _Search(task, options, rng, least_share)
     best = search.best()
     grouping = best.grouping.ordered(best.labels, task.ranking, task.weights)
-    labels = grouping.label(task.features)
-    centres = group_means(search.points, labels, grouping.k, task.weights)
-    return Learned(grouping, centres, search.information(best))
+    return Learned(grouping, search.unseen, best.embed_unseen, search.information(best))
 
 
 def row_deviations(chances: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -96,15 +100,20 @@ class _Search:
     ) -> None:
         self._task, self._options, self._rng, self._least_share = task, options, rng, least_share
         self._conditional = fit_conditional(task, options, rng)
-        self.points = self._conditional.predictor.embed(task.features)
-        self._judge = Judge(task, self._conditional.unseen[:FOLDS].argmax(axis=0))
+        self._points = self._conditional.predictor.embed(task.features)
+        self.unseen = self._conditional.unseen
+        self._judge = Judge(task, self.unseen[:FOLDS].argmax(axis=0))
         self._seed = child_seed(rng)
 
-        gains = [self._gain(self._kmeans(k, restarts=0)) for k in (2, 6)]
+        halved, fine = (self._kmeans(k, restarts=0) for k in (2, 6))
+        gains = [self._gain(halved), self._gain(fine)]
         if self._conditional.held_out_chances is not None:
             gains.append(self._judge.model_gain(self._conditional.held_out_chances))
         self._full = max(gains, key=np.sum)
-        self._signal = self._judge.clearness(self._full) > 1.5 and self._full.sum() > 2
+        self._signal = self._judge.clearness(self._full) > 1.5 and self._full.sum() > _LEAST_GAIN
+        if not self._signal:
+            slope = self._judge.first_order_gain(halved.held_out)
+            self._signal = self._judge.clearness(slope) > _PLAIN_SIGNAL
         self._can_sharpen = (
             isinstance(self._conditional.predictor, NetworkPredictor)
             and self._full.sum() > _SHARPENING_GAIN
@@ -176,6 +185,8 @@ class _Search:
     def information(self, candidate: _Candidate) -> Information:
         if not self._signal:
             return Information(signal=False, kept=None, sliced=False)
+        if self._full.sum() <= _LEAST_GAIN:
+            return Information(signal=True, kept=None, sliced=False)
         gain = self._gain(candidate)
         kept = float(np.clip(gain.sum() / self._full.sum(), 0, 1))
         return Information(
@@ -188,27 +199,28 @@ class _Search:
     def _explained(self, candidate: _Candidate) -> float:
         """The share of the predictions' variance that lies between groups."""
         weights, labels = self._task.weights, candidate.labels
-        centres = group_means(self.points, labels, candidate.grouping.k, weights)
-        overall = np.average(self.points, axis=0, weights=weights)
-        within, total = (weights @ (self.points - c) ** 2 for c in (centres[labels], overall))
+        centres = group_means(self._points, labels, candidate.grouping.k, weights)
+        overall = np.average(self._points, axis=0, weights=weights)
+        within, total = (weights @ (self._points - c) ** 2 for c in (centres[labels], overall))
         return float(1 - within.sum() / total.sum())
 
     def _kmeans(self, k: int, restarts: int = 4, free: bool = False) -> _Candidate:
         share = 0 if free else self._least_share
         weights = self._task.weights
         return self._candidate(
-            cluster(self.points, weights, k, least_share=share, restarts=restarts)
+            cluster(self._points, weights, k, least_share=share, restarts=restarts)
         )
 
     def _clustered(self, k: int | None, partitioner: object) -> _Candidate:
         weights = self._task.weights
-        return self._candidate(cluster(self.points, weights, k, partitioner, seed=self._seed))
+        return self._candidate(cluster(self._points, weights, k, partitioner, seed=self._seed))
 
     def _candidate(self, partition: Partition) -> _Candidate:
         return _Candidate(
             Grouping(self._conditional.predictor, partition),
-            partition.label(self.points),
+            partition.label(self._points),
             partition.label(self._conditional.held_out_points),
+            self._conditional.embed_unseen,
         )
 
     def _sharpened(self, rough: _Candidate, effort: float) -> _Candidate:
@@ -216,7 +228,7 @@ class _Search:
         if not self._can_sharpen or k == 1:
             return rough
         distributions = self._judge.distributions(rough.labels, k)
-        gate, held_out = sharpen(
+        gate = sharpen(
             self._task,
             self._conditional,
             rough.labels,
@@ -226,9 +238,11 @@ class _Search:
             self._options.device,
         )
         grouping = Grouping(gate, Partition.nearest(np.eye(k)))
-        return _Candidate(grouping, grouping.label(self._task.features), held_out)
+        features, embed_unseen = self._task.features, partial(gate.network.held_out, heads=1)
+        held_out = grouping.partition.label(embed_unseen(features, self.unseen))
+        return _Candidate(grouping, grouping.label(features), held_out, embed_unseen)
 
 
 def _merged(fine: _Candidate, groups: np.ndarray) -> _Candidate:
     grouping = replace(fine.grouping, partition=fine.grouping.partition.renamed(groups))
-    return _Candidate(grouping, groups[fine.labels], groups[fine.held_out])
+    return _Candidate(grouping, groups[fine.labels], groups[fine.held_out], fine.embed_unseen)

@@ -1,5 +1,6 @@
 """A finished rule for assigning macrostates. Using it needs no torch."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,6 +11,9 @@ from cflstat.learn.predictors import Predictor
 from cflstat.runtime import chunks, in_threads
 
 _CHUNK = 8_192
+
+# (features, members by rows) -> each row's point, from the members that are marked for it
+FoldEmbedding = Callable[[Features, np.ndarray], np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -52,8 +56,28 @@ class Grouping:
 
 @dataclass(frozen=True, eq=False)
 class Learned:
-    """`centres` are the macrostates' mean predictions, by which other groupings are numbered."""
+    """A grouping, and the ensemble behind it.
+
+    `unseen` marks, for each member, the training rows that it never saw.
+    """
 
     grouping: Grouping
-    centres: np.ndarray
+    unseen: np.ndarray
+    embed_unseen: FoldEmbedding
     information: Information | None
+
+    def out_of_fold(self, features: Features, kin: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        """The group that the one partition gives to a prediction made without the row's unit.
+
+        `kin` is a training row of each row's unit. Where it is -1, no model saw the unit, and
+        the final label in `labels` stands.
+        """
+        seen, found = np.flatnonzero(kin >= 0), labels.copy()
+
+        def relabel(part: slice) -> None:
+            rows = seen[part]
+            points = self.embed_unseen(features.take(rows), self.unseen[:, kin[rows]])
+            found[rows] = self.grouping.partition.label(points)
+
+        list(in_threads(relabel, chunks(len(seen), _CHUNK)))
+        return found

@@ -1,10 +1,11 @@
 """A trained ensemble of small networks, which predicts in NumPy alone."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
-from cflstat.learn.features import Features
+from cflstat.learn.features import Features, from_unseen
 
 _CHUNK = 1_024
 
@@ -44,7 +45,5 @@ class Network:
 
     def held_out(self, features: Features, unseen: np.ndarray, heads: int = 0) -> np.ndarray:
         """As `outputs`, but each row only from the members (rows of `unseen`) that never saw it."""
-        total = np.zeros((len(features), self.layers[-1].shape[1]))
-        for at, rows in enumerate(unseen):
-            total[rows] += self.member(at).outputs(features.take(rows), heads)
-        return total / unseen.sum(axis=0)[:, None]
+        members = [partial(self.member(at).outputs, heads=heads) for at in range(len(unseen))]
+        return from_unseen(members, features, unseen)

@@ -213,6 +213,23 @@ class CrossFitter:
         return slopes
 
 
+def stratum_levels(
+    residual: np.ndarray, stratum: np.ndarray, weights: np.ndarray, fold: np.ndarray
+) -> np.ndarray:
+    """Each stratum's mean residual in the other folds, shrunk as far as it fails to predict.
+
+    A sparse model leaves most strata out, and the standard error would then count their levels
+    as noise although stratified assignment balances them.
+    """
+    cell = stratum * (fold.max() + 1) + fold
+
+    def in_other_folds(values: np.ndarray) -> np.ndarray:
+        return np.bincount(stratum, values)[stratum] - np.bincount(cell, values)[cell]
+
+    level = in_other_folds(weights * residual) / np.maximum(in_other_folds(weights), 1e-9)
+    return level * np.clip(weights @ (level * residual) / (weights @ level**2 + 1e-300), 0, 1)
+
+
 def _by_fold(model: FoldModel, features: Features, fold: np.ndarray, arms: int) -> np.ndarray:
     predictions = np.empty((len(fold), arms))
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 from sklearn import config_context
 from sklearn.cluster import DBSCAN, KMeans
 from sklearn.exceptions import ConvergenceWarning
@@ -121,12 +120,6 @@ def group_means(values: np.ndarray, labels: np.ndarray, k: int, weights: np.ndar
     mass = np.bincount(labels, weights, k)[:, None]
     overall = np.tile(totals.sum(axis=0) / mass.sum(), (k, 1))
     return np.divide(totals, mass, out=overall, where=mass > 0)
-
-
-def align(partition: Partition, centres: np.ndarray, reference: np.ndarray) -> Partition:
-    """Number the groups as the `reference` groups that they most resemble."""
-    likeness = (centres - centres.mean(axis=0)) @ (reference - reference.mean(axis=0)).T
-    return partition.renamed(linear_sum_assignment(likeness, maximize=True)[1])
 
 
 def _main_axis(centred: np.ndarray, weights: np.ndarray) -> np.ndarray:

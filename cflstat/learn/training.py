@@ -94,7 +94,7 @@ class Trainer:
         arrays = [*layers, lookup, *biases, np.tile(start[:, None], (members, 1, 1))]
 
         self._flat = self.tensor(np.concatenate([array.ravel() for array in arrays]))
-        self._flat_gradient, self._initial = torch.zeros_like(self._flat), self._flat.clone()
+        self._flat_gradient = torch.zeros_like(self._flat)
         self._decaying = sum(array.size for array in arrays[:4])
         self.parameters, self.gradients = (
             [
@@ -110,10 +110,6 @@ class Trainer:
     def network(self) -> Network:
         arrays = [parameter.cpu().numpy().copy() for parameter in self.parameters]
         return Network(tuple(arrays[:3]), tuple(arrays[4:]), arrays[3])
-
-    def revive(self, share: float) -> None:
-        """Move part of the way back to the first weights, which wakes units that have died."""
-        self._flat.lerp_(self._initial, share)
 
     def train(self, rows: Sequence[np.ndarray], loss: LossGradient, schedule: Schedule) -> None:
         """Each member learns from its own `rows`, by Adam with a rate that falls to zero."""

@@ -10,8 +10,9 @@ import numpy as np
 from scipy.ndimage import uniform_filter1d
 
 from cflstat.data.sample import Sample
+from cflstat.infer import margins
 from cflstat.infer.covariance import Linearised
-from cflstat.infer.ratios import Moment, Noise, group_ratios
+from cflstat.infer.ratios import Moment, group_ratios
 from cflstat.matching.design import Design
 from cflstat.matching.propensity import Regressors, solve_curvature
 
@@ -47,9 +48,7 @@ class Estimator:
         squared_bias = max(gap**2 - ((plain.influence - adjusted.influence) ** 2).sum(), 0)
         variance = (plain.influence**2).sum()
         if design.plan.coarse:
-            # Pairs on many covariates differ in more than a linear adjustment can see.
-            feared = gap**2 * (2 if design.plan.mahalanobis else 1)
-            plain = replace(plain, influence=plain.influence * np.sqrt(1 + feared / variance))
+            plain = replace(plain, bias=margins.remaining_bias(plain.estimate, adjusted.estimate))
         return plain, gap if squared_bias > variance / 4 else 0.0
 
     def _estimate(self, design: Design, outcome: np.ndarray) -> Linearised:
@@ -57,7 +56,7 @@ class Estimator:
         totals = design.mass @ treated, design.mass @ ~treated
         smaller = min(np.count_nonzero(design.mass * arm) for arm in (treated, ~treated))
         if smaller < _FEWEST_ROWS:
-            nothing = self._by_unit(design, 0.0, np.zeros(rows), np.zeros(rows), np.zeros(rows))
+            nothing = self._by_unit(design, 0.0, np.zeros(rows), np.zeros(rows))
             return nothing.withholding([f"an arm has too few matched rows ({smaller})"], True)
         outcome, target = np.nan_to_num(outcome), design.target / design.target.sum()
         lever = design.mass * np.where(treated, 1 / totals[0], -1 / totals[1])
@@ -75,7 +74,7 @@ class Estimator:
         terms = lever * residual + target * spread
         if self.logit is not None:
             terms += self._score_correction(design, self.logit, lever * residual, target * spread)
-        return self._by_unit(design, effect, terms, lever, residual)
+        return self._by_unit(design, effect, terms, lever)
 
     def _model(
         self, design: Design, outcome: np.ndarray, arm: np.ndarray
@@ -121,17 +120,15 @@ class Estimator:
         effect: float,
         terms: np.ndarray,
         lever: np.ndarray,
-        residual: np.ndarray,
     ) -> Linearised:
         rows, clusters = len(terms), self.sample.clusters
-        noise = Noise(rows * lever, residual, (rows * lever) ** 2, (rows * lever) ** 4)
-        moment = Moment(rows * terms, np.ones(rows), noise)
+        moment = Moment(rows * terms, np.ones(rows), rows * lever)
 
         def clustered(units: np.ndarray | None) -> Linearised:
             sample = replace(self.sample, weights=np.ones(rows), clusters=units)
             found = group_ratios(moment, np.zeros(rows, np.int8), 1, sample)
             padded = np.pad(found.influence, ((0, rows - len(found.influence)), (0, 0)))
-            return replace(found, estimate=np.array([effect]), influence=padded)
+            return replace(found, estimate=np.array([effect]), influence=padded, mass=None)
 
         sets = design.small_sets
         if sets is None or design.plan.replace:
@@ -160,8 +157,8 @@ def _regression(
 
 
 def _room(leverage: np.ndarray) -> np.ndarray:
-    """Dividing by this gives leave-one-out residuals, as HC3 does."""
-    return np.maximum(1 - leverage, 0.1)
+    """Dividing by this gives HC3's leave-one-out residuals. A row fitted exactly has none."""
+    return np.where(leverage < 1 - 1e-9, 1 - leverage, np.inf)
 
 
 def _products(

@@ -9,8 +9,8 @@ import pandas as pd
 
 from cflstat import provenance
 from cflstat.data.column import Column
-from cflstat.data.expression import Expression, quote
-from cflstat.data.formula import named_columns, parse_formula
+from cflstat.data.expression import quote
+from cflstat.data.formula import named_columns, named_sources, parse_formula
 from cflstat.data.groups import read_groups
 from cflstat.data.matched import MatchedSample
 from cflstat.data.sample import checked_outcome
@@ -20,7 +20,7 @@ from cflstat.files import PathLike, replacing
 from cflstat.infer.bootstrap import bootstrap
 from cflstat.infer.comparisons import Layout
 from cflstat.infer.covariance import side_by_side, summarise
-from cflstat.limits import MAX_DRAWS, MAX_K
+from cflstat.limits import MAX_DRAWS, MAX_GROUPS
 from cflstat.matching import account, display
 from cflstat.matching.balance import balance_table
 from cflstat.matching.bounds import SignedRanks
@@ -154,17 +154,16 @@ class Match(Shown):
             *wording.imbalances(labels["term"], biases),
             *wording.lost_outcomes({y.name: int((y.missing & used).sum()) for y in measures}),
         ]
+        if design.plan.coarse and adjusters is None:
+            counted = [one.bias is not None or not one.usable[0] for one in found]
+            notes.insert(1, wording.matching_bias(labels["term"], counted))
         if draws is None:
             return summarise(estimates.joint(), labels, title, level, notes)
         draws = whole_number("draws", draws, 20, MAX_DRAWS)
-        active = [
-            replace(estimates, influence=estimates.influence[estimates.influence.any(axis=1)])
-        ]
+        active = replace(estimates, influence=estimates.influence[estimates.influence.any(axis=1)])
         rng = stream(design.plan.seed, "bootstrap")
         with one_thread():
-            result = bootstrap(
-                active.__iter__, None, labels, title, "linear terms", draws, level, rng, 1
-            )
+            result = bootstrap(active, labels, title, "linear terms", draws, level, rng)
         return replace(result, notes=(*result.notes, *notes))
 
     def rosenbaum(
@@ -247,6 +246,7 @@ class Match(Shown):
             replace(
                 study,
                 matched=True,
+                estimand=design.plan.estimand,
                 weights=weights,
                 cluster=study.cluster if units is None else cluster,
             ),
@@ -320,13 +320,12 @@ class Match(Shown):
         """The name of the grouping, and each group's label and rows."""
         table = self._inputs.table
         factor = read_groups(by, table, "by")
-        names = [outcome] if isinstance(outcome, str) else outcome
-        texts = (quote(one) if one in table.names else one for one in names)
-        provenance.refuse_final_labels(factor, [c for t in texts for c in Expression(t).columns])
+        if outcome:
+            provenance.refuse_final_labels(by, table, named_sources(outcome, table))
         factor = factor.take(self._inputs.sample.rows).as_factor()
         levels = list(factor.levels or ())
-        if not 0 < len(levels) <= 2 * MAX_K:
-            raise CflstatError(f"by= forms {len(levels):,} groups; it must form 1 to {2 * MAX_K}.")
+        if not 0 < len(levels) <= MAX_GROUPS:
+            raise CflstatError(f"by= forms {len(levels):,} groups; it must form 1 to {MAX_GROUPS}.")
         groups = [factor.values == at for at in range(len(levels))]
         if factor.name.endswith("macrostate") and all(level.isdecimal() for level in levels):
             return "macrostate", [int(level) for level in levels], groups

@@ -1,8 +1,11 @@
 """A report's statement of assumptions, and a methods paragraph to adapt for a paper."""
 
+from collections.abc import Iterator
+
 from cflstat.data.study import Study
-from cflstat.records import Contents
-from cflstat.splits import BLOCKS, ORDERS, SCORE_FOLDS
+from cflstat.records import Contents, Findings
+from cflstat.report import wording
+from cflstat.splits import SCORE_FOLDS
 
 
 def assumptions(study: Study) -> list[str]:
@@ -52,27 +55,71 @@ def paragraph(contents: Contents) -> str:
         f" {contents.version}, seed {settings.seed}). From the covariates we predicted {model}, and"
         f" clustered the predictions into {description.k} macrostates, a number {count}."
     )
-    if study.treatment is None:
+    findings = contents.findings
+    if findings is None:
         return text
-    if contents.findings is not None and contents.findings.learned_on:
-        text += (
-            f" {contents.findings.learned_on:,} randomly drawn rows were set aside to fit all"
-            " models, and all estimates use only the others."
+    if findings.from_release_0_1:
+        return f"{text} {wording.RELEASE_0_1}"
+    sentences = [
+        text,
+        *_estimation(study, findings, settings.target),
+        *_tests(findings, settings.target),
+    ]
+    return " ".join(sentences)
+
+
+def _estimation(study: Study, findings: Findings, target: str) -> Iterator[str]:
+    if findings.learned_on:
+        yield (
+            f"{findings.learned_on:,} randomly drawn rows were set aside to fit all models, and all"
+            " estimates use only the others."
         )
     else:
-        text += (
-            f" For inference, rows were shuffled into {BLOCKS} blocks, and each block was assigned"
-            " to macrostates by a model trained only on earlier blocks. Estimates and covariances"
-            f" were averaged over {ORDERS} such orders."
+        yield (
+            "To estimate each macrostate's effect, every row's outcome was counted under the label"
+            " that this one partition gives to an out-of-fold prediction, which was the row's final"
+            f" label for {findings.agreement:.0%} of rows."
         )
-        text += f" Adjustment models were cross-fitted in {SCORE_FOLDS} folds." * (not study.absorb)
     if study.absorb:
-        text += f" Effects come from a regression with fixed effects for {', '.join(study.absorb)}."
-    elif study.propensity == "estimate":
-        text += " The propensity was estimated, and macrostates' effects are overlap-weighted."
+        yield f"Effects come from a regression with fixed effects for {', '.join(study.absorb)}."
     else:
-        text += " Effects are means of doubly robust scores, with the design's known propensity."
-    text += f" {study.instrument} served as an instrument." * bool(study.instrument)
-    text += f" Rows were weighted by {study.weights}." * bool(study.weights)
-    clustered = f", clustered by {study.cluster}" * bool(study.cluster)
-    return f"{text} Standard errors are from the jackknife{clustered}."
+        source = "an estimated" if study.propensity == "estimate" else "the design's known"
+        kind = "residual-on-residual" if findings.estimand == "overlap" else "doubly robust"
+        yield (
+            f"Effects ({wording.estimand_title(study, findings.estimand)}) come from {kind} scores,"
+            f" with {source} propensity and models cross-fitted in {SCORE_FOLDS} folds."
+        )
+    if study.instrument:
+        yield f"{study.instrument} served as an instrument."
+    if study.weights:
+        yield f"Rows were weighted by {study.weights}."
+    if findings.small_strata:
+        yield f"Small strata of {', '.join(study.strata)} were kept whole, and differenced away."
+    errors = "from the jackknife" if findings.vcov == "jackknife" else findings.vcov
+    clustered = f", clustered by {study.cluster}" if study.cluster else ""
+    yield f"Standard errors are {errors}{clustered}."
+    if target == "effect" and not findings.learned_on:
+        yield (
+            "The square of half the gap between each in-sample and out-of-fold estimate was added"
+            " to its variance."
+        )
+
+
+def _tests(findings: Findings, target: str) -> Iterator[str]:
+    if not findings.heterogeneity.withheld:
+        yield (
+            "We tested for any heterogeneity with the average exponential (exp-LM; Andrews and"
+            " Ploberger 1994) of score statistics for slopes, steps and two-way corners in the"
+            " covariates, with a p-value from sign flips of the scores (Hemerik, Goeman and Finos"
+            " 2020)."
+        )
+        if findings.learned_on:
+            yield (
+                "That test used the rows drawn, and was combined by Bonferroni's method with Wald"
+                " tests across groups on the other rows."
+            )
+    if not findings.interaction.withheld:
+        gate = target == "effect" and not findings.learned_on
+        yield "Equality of the macrostates' effects was tested by a Wald test" + (
+            ", for which we report the larger of the two tests' p-values." if gate else "."
+        )

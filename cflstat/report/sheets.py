@@ -19,7 +19,7 @@ from cflstat.results import (
     Rules,
 )
 
-_SAID_BY_TERM = ("macrostate", "versus", "contrast", "outcome", "withheld")
+_SAID_BY_TERM = ("macrostate", "versus", "contrast", "outcome", "estimand", "withheld")
 
 
 @dataclass(frozen=True)
@@ -118,9 +118,34 @@ def _estimates(result: Estimates, table: pd.DataFrame) -> Sheet:
         point = numbers([row["estimate"], error], error)
         rows.append([row["term"], *point, *intervals, p_value(row["p_value"])])
     header = ["", "estimate", "std. error", *spans, "p"]
+    if "control_mean" in table:
+        described = _described(table)
+        header[1:1] = described
+        rows = [
+            [row[0], *own, *row[1:]] for row, *own in zip(rows, *described.values(), strict=True)
+        ]
     if isinstance(result, OutcomeMacrostates):  # nobody asks whether a share is zero
         return Sheet("", header[:-1], [row[:-1] for row in rows])
     return Sheet("", header, rows)
+
+
+def _described(table: pd.DataFrame) -> dict[str, list[str]]:
+    """The columns that say whom each effect is about. Means get their effect's decimals."""
+
+    def beside_errors(name: str) -> list[str]:
+        return [
+            numbers([one], error)[0]
+            for one, error in zip(table[name], table["std_error"], strict=True)
+        ]
+
+    columns = {
+        "rows": [f"{rows:,}" for rows in table["n"]],
+        "share": ["-" if math.isnan(share) else f"{share:.0%}" for share in table["share"]],
+        "control mean": beside_errors("control_mean"),
+    }
+    if "fitted_estimate" in table:
+        columns["fitted"] = beside_errors("fitted_estimate")
+    return columns
 
 
 def _balance(table: pd.DataFrame) -> Sheet:

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 import numpy as np
-import pandas as pd
 
 from cflstat.data.account import RowAccount
 from cflstat.records import Contents, Description
@@ -43,19 +42,13 @@ def members(contents: Contents, most: int = MOST_COVARIATES) -> list[Sheet]:
     return [Sheet("", notes=[_meaning(contents)]), profile(description, most), *rules]
 
 
-def effects(contents: Contents, each: Estimates, overall: Sequence[Estimates]) -> list[Sheet]:
+def effects(contents: Contents, each: Estimates, overall: Estimates) -> list[Sheet]:
     assert contents.findings is not None
-    sheets, agreement = [sheet_of(each)], contents.findings.agreement
-    if agreement < 1:
-        sheets[0] = sheets[0].noting(
-            f"These held-out macrostates match those described above for {agreement:.0%} of rows."
-        )
+    sheets = [sheet_of(each)]
     if "first_stage_f" in (table := contents.findings.diagnostics):
         stage = table[["macrostate", "first_stage", "first_stage_f"]].drop_duplicates("macrostate")
         sheets.append(sheet_of(Report("Strength of the instrument", stage)))
-    together, first = pd.concat([one.tidy() for one in overall], ignore_index=True), overall[0]
-    merged = Estimates(first.title, together, level=first.level, _covariance=np.zeros(0))
-    return [*sheets, sheet_of(merged)]
+    return [*sheets, sheet_of(overall)]
 
 
 def answers(tests: Sequence[HypothesisTest]) -> list[Sheet]:

@@ -5,14 +5,17 @@ from collections.abc import Iterable
 from cflstat.data.study import Study
 from cflstat.learn.model import Information
 from cflstat.matching.plan import Plan
+from cflstat.records import Findings
+from cflstat.report.sheets import test_figures
+from cflstat.results import HypothesisTest
 
 MACROSTATE_ADJUSTMENT = (
-    "Held-out macrostate dummies stand in for the covariates. Without random assignment a few"
-    " macrostates leave some confounding; the default method does not."
+    "Dummies for the out-of-fold macrostates stand in for the covariates. Without random assignment"
+    " a few macrostates leave some confounding; the default method does not."
 )
 DIAGNOSTICS = (
-    "Counts are of held-out rows, averaged over orders. worst_balance is the largest weighted"
-    " difference in a covariate between arms, in SDs. Attrition is the share without an outcome."
+    "worst_balance is the largest weighted difference in a covariate between arms, in SDs."
+    " Attrition is the share without an outcome."
 )
 BALANCE = (
     "Differences in means between the arms, in whole-sample SDs: as observed, and after weighting"
@@ -29,6 +32,16 @@ OBSERVATIONAL = (
 POLICY = (
     "Gains are averaged over the whole population, in the outcome's units. The interval holds for"
     " macrostates chosen beforehand; if you chose them from these effects, it is optimistic."
+)
+VALIDATION = (
+    "The macrostates were fixed before these rows were seen. fitted is the estimate from the rows"
+    " that they were learned on."
+)
+RELEASE_0_1 = (
+    "These numbers were stored by cflstat 0.1. It averaged over macrostates that it learned anew"
+    " for each block of rows, so they are not the effects of the groups described here, and its"
+    " heterogeneity test rejects too often when the arms' variances differ. Refit before you"
+    " report them."
 )
 
 
@@ -49,23 +62,54 @@ def design(study: Study) -> str:
     )
 
 
-def estimand(study: Study) -> str:
-    text = "Each row is placed in a macrostate by a model that never saw it, so the intervals hold."
-    if study.instrument:
-        text += " Effects are on compliers: those whom the instrument moves into treatment."
+def estimand(study: Study, name: str) -> str:
+    who = (
+        "compliers (those whom the instrument moves into treatment)" if study.instrument else "rows"
+    )
     if study.absorb:
-        return text + " Rows weigh by how much their treatment varies within the fixed effects."
-    if study.propensity == "estimate":
-        return text + " Effects are overlap-weighted: rows that could be in either arm count most."
-    return text
+        return f"Effects weigh {who} by how much their treatment varies within the fixed effects."
+    assigned = "assigned by the instrument" if study.instrument else "treated"
+    return {
+        "ATE": f"Effects average over all {who}.",
+        "ATT": f"Effects average over the {who} that were {assigned}.",
+        "ATC": f"Effects average over the {who} that were not {assigned}.",
+        "overlap": f"Effects are overlap-weighted: {who} that could be in either arm count most.",
+    }[name]
 
 
-def average_term(study: Study, estimand: str, regression: bool) -> str:
-    if regression or study.absorb:
-        return "macrostate-adjusted effect" if regression else "within effect"
+def estimand_name(study: Study, estimand: str) -> str:
+    if study.absorb:
+        return "within effect"
     if study.instrument:
         return "LATE" if estimand == "ATE" else f"LATE ({estimand} weights)"
     return estimand
+
+
+def estimand_title(study: Study, estimand: str) -> str:
+    name = "overlap-weighted" if estimand == "overlap" else estimand
+    if study.absorb:
+        return "within effect"
+    if study.instrument:
+        return "LATE" if estimand == "ATE" else f"LATE, {estimand} weights"
+    return f"{name} in the matched sample" if study.matched else name
+
+
+def learned_groups(findings: Findings, target: str) -> list[str]:
+    """How effects allow for the groups having been learned."""
+    if findings.from_release_0_1:
+        return [RELEASE_0_1]
+    if findings.learned_on or findings.layout.groups == 1:
+        return []
+    text = (
+        "No row's outcome picks its own group: it counts under the label from models that never saw"
+        f" it, which is the printed one for {findings.agreement:.0%} of rows."
+    )
+    return [f"{text} The errors allow for the rest." if target == "effect" else text]
+
+
+def equal_effects(test: HypothesisTest) -> str:
+    outcome = f"not made, as {test.withheld}" if test.withheld else test_figures(test)
+    return " ".join([f"Test that the effects are equal: {outcome}.", *test.notes])
 
 
 def information(found: Information, k: int) -> str:
@@ -74,6 +118,8 @@ def information(found: Information, k: int) -> str:
         return f"On held-out rows the covariates do not clearly predict the outcome, {verdict}."
     if k == 1:
         return "The covariates do predict the outcome, so more macrostates would tell you more."
+    if found.kept is None:
+        return "On held-out rows the covariates do predict the outcome."
     kept = f"{found.kept:.0%} of the information that the covariates give about the outcome"
     if found.sliced:
         return (
@@ -146,8 +192,17 @@ def matching_errors(plan: Plan, cluster: str | None, adjusted: bool) -> str:
     errors += f", and respect {cluster}" if cluster else ""
     if adjusted:
         return f"Adjusted by a regression in each arm. Standard errors {errors}."
-    widened = " They are widened for the bias that this coarse a match leaves." * plan.coarse
-    return f"A weighted difference in means. Standard errors {errors}.{widened}"
+    return f"A weighted difference in means. Standard errors {errors}."
+
+
+def matching_bias(terms: Iterable[str], counted: Iterable[bool]) -> str:
+    """For a match so coarse that it leaves a bias."""
+    if missed := [term for term, done in zip(terms, counted, strict=True) if not done]:
+        return (
+            f"For {'; '.join(missed)} the errors do not count the bias that this coarse a match"
+            " leaves, because too few rows are there to estimate it. See balance()."
+        )
+    return "The errors are widened for the bias that this coarse a match leaves."
 
 
 def imbalances(terms: Iterable[str], biases: Iterable[float]) -> list[str]:

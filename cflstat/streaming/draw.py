@@ -70,6 +70,7 @@ class Drawn:
             sample,
             covariates=tuple(map(self._widened, sample.covariates)),
             strata=sample.strata and self._widened(sample.strata),
+            partial=True,
         )
 
     def _absent(self, column: Column) -> list[str]:

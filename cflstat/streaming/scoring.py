@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from cflstat.data import repeats
 from cflstat.data.account import RowAccount, RowFilter
 from cflstat.data.column import Column
 from cflstat.data.sample import LACKING_AN_ARM, Sample
@@ -14,6 +15,7 @@ from cflstat.data.table import Table
 from cflstat.describe import membership
 from cflstat.errors import CflstatError
 from cflstat.infer.diagnostics import numeric_parts, weighted_sums
+from cflstat.infer.effects import control_weights
 from cflstat.infer.ratios import Moment
 from cflstat.infer.scores import ESTIMANDS, Scores
 from cflstat.learn.features import Encoder, Features
@@ -43,13 +45,17 @@ class Sums:
 
 @dataclass(frozen=True, eq=False)
 class Adjustment:
-    """`counts` is strata by arms. `usual` has each measure's `usual_value`."""
+    """`counts` is strata by arms. `usual` has each measure's `usual_value`.
+
+    `cells` is the size of the tally by which the fit knows its rows.
+    """
 
     encoder: Encoder
     nuisance: Nuisance
     counts: np.ndarray
     effect_groups: Grouping
     usual: Sequence[float | None]
+    cells: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,7 +90,8 @@ class Scorer:
             "incomplete": np.array(sample.incomplete),
         }
         if self.adjustment is not None:
-            arrays |= self._effect_sums(sample, features, np.where(scored, labels, -1), bundle)
+            arrays |= self._effect_sums(sample, features, labels, scored, bundle)
+            arrays["tally"] = repeats.tally(self.model.row_hashes(sample), self.adjustment.cells)
         return Sums(account, arrays)
 
     def _read(self, table: Table) -> tuple[Sample, RowAccount, np.ndarray, np.ndarray]:
@@ -118,37 +125,55 @@ class Scorer:
             strata=single(given.strata, like.strata),
             propensity=None if chances is None else checked_chances(chances.take(kept)),
             instrument=single(given.instrument, like.instrument),
+            partial=True,
         )
         bundles = self.selection.bundles(table, given.cluster)
         scored = ~self.selection.set_aside(table, bundles)
         return sample, rows.account, scored[kept], bundles[kept]
 
     def _effect_sums(
-        self, sample: Sample, features: Features, labels: np.ndarray, bundle: np.ndarray
+        self,
+        sample: Sample,
+        features: Features,
+        printed: np.ndarray,
+        scored: np.ndarray,
+        bundle: np.ndarray,
     ) -> dict[str, np.ndarray]:
-        """Rows labelled -1 take no part."""
+        """Only the `scored` rows enter an effect. The control means describe all."""
         assert self.adjustment is not None
         adjustment, k, weights = self.adjustment, self.model.grouping.k, sample.weights
-        scores, everyone = self._scores(adjustment, sample, features, bundle), np.minimum(labels, 0)
+        scores, labels = (
+            self._scores(adjustment, sample, features, bundle),
+            np.where(scored, printed, -1),
+        )
 
         def summed(moments: list[Moment], groups: np.ndarray, count: int) -> np.ndarray:
-            """Moments by four sums by bundles by groups."""
+            """Moments by three sums by bundles by groups."""
             cell = bundle * (count + 1) + groups + 1
             sums = [
                 [np.bincount(cell, term, BUNDLES * (count + 1)) for term in _terms(one, weights)]
                 for one in moments
             ]
-            return np.reshape(sums, (len(moments), 4, BUNDLES, count + 1))[..., 1:]
+            return np.reshape(sums, (len(moments), 3, BUNDLES, count + 1))[..., 1:]
 
-        moments = {
-            name: [scores.moment(*column, name, weights) for column in scores.columns]
-            for name in ESTIMANDS
-        }
-        own, groups = moments[scores.estimand], adjustment.effect_groups
-        arrays = {name: summed(found, everyone, 1) for name, found in moments.items()}
-        arrays["effects"] = summed(own, labels, k)
+        arrays, groups = {}, adjustment.effect_groups
+        for name in ESTIMANDS:
+            moments = [scores.moment(*column, name) for column in scores.columns]
+            arrays[name] = summed(moments, labels, k)
+            masses = [control_weights(sample, scores, arm, name) for _, arm in scores.columns]
+            arrays[f"{name} controls"] = np.array(
+                [
+                    [
+                        np.bincount(printed, term, k)
+                        for term in (mass * scores.outcomes[measure], mass)
+                    ]
+                    for (measure, _), mass in zip(scores.columns, masses, strict=True)
+                ]
+            )
         if groups is not self.model.grouping:
             predicted = np.where(labels < 0, -1, groups.label(features))
+            estimand = self.settings.study.default_estimand
+            own = [scores.moment(*column, estimand) for column in scores.columns]
             arrays["effect groups"] = summed(own, predicted, groups.k)
         if sample.instrument is not None:
             arrays["first stage"] = summed([scores.partialled(0, 1).first_stage()], labels, k)
@@ -161,6 +186,7 @@ class Scorer:
             for outcome, usual in zip(scores.outcomes, adjustment.usual, strict=True)
         ]
         return arrays | {
+            "arms": np.bincount(sample.arm * k + printed, minlength=len(sample.arms) * k),
             "sizes": sizes.reshape(BUNDLES, arms, k),
             "events": np.reshape(events, (-1, arms, k)),
         }
@@ -179,10 +205,8 @@ class Scorer:
 
 def _terms(moment: Moment, weights: np.ndarray) -> list[np.ndarray]:
     """What `totals` needs to rebuild the moment from its sums."""
-    noise = moment.noise
-    lever = weights * (moment.denominator if noise is None else noise.lever)
-    error = lever * (1 if noise is None else noise.residual)
-    return [weights * moment.numerator, weights * moment.denominator, lever**2, error**2]
+    assert moment.riesz is not None
+    return [weights * moment.numerator, weights * moment.denominator, (weights * moment.riesz) ** 2]
 
 
 def _coded(column: Column, like: Column | None) -> Column:

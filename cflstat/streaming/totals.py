@@ -10,11 +10,11 @@ from cflstat.describe import incomplete_note
 from cflstat.infer.comparisons import equality_test
 from cflstat.infer.covariance import Joint, side_by_side, withheld_test
 from cflstat.infer.diagnostics import common_levels, means_of
-from cflstat.infer.ratios import Moment, Noise, group_ratios
+from cflstat.infer.ratios import Moment, group_ratios
 from cflstat.infer.scores import ESTIMANDS, Scores
-from cflstat.infer.support import Doubts, thin_reasons, usual_value, weak_instrument
+from cflstat.infer.support import POOR_OVERLAP, Doubts, thin_reasons, usual_value, weak_instrument
 from cflstat.learn.task import Options
-from cflstat.records import Contents, Description, Findings
+from cflstat.records import SAME_EFFECT, Contents, Description, Findings, GroupEffects
 from cflstat.results import HypothesisTest
 from cflstat.stages import Stages
 from cflstat.streaming.draw import Drawn
@@ -32,10 +32,12 @@ def with_other_rows(contents: Contents, stages: Stages, drawn: Drawn) -> Content
         assert stages.nuisance is not None
         groups = contents.model.grouping
         if settings.target != "effect":
-            groups = stages.effect_macrostates(Options(_EFFECT_GROUPS), settings.seed).grouping
+            groups = stages.effect_macrostates(Options(_EFFECT_GROUPS)).grouping
         counts = _arm_counts(drawn, sample, weighted=settings.study.propensity == "estimate")
         usual = [usual_value(outcome) for outcome in stages.scores.outcomes]
-        adjustment = Adjustment(stages.adjusting_encoder, stages.nuisance, counts, groups, usual)
+        assert contents.description.tally is not None
+        encoder, cells = stages.adjusting_encoder, len(contents.description.tally)
+        adjustment = Adjustment(encoder, stages.nuisance, counts, groups, usual, cells)
     shown, like = list(map(common_levels, sample.covariates)), sample.take(np.arange(0))
     scorer = Scorer(settings, drawn.selection, like, shown, contents.model, adjustment)
     sums = total(scorer, drawn.partitions, drawn.census.starts)
@@ -45,11 +47,13 @@ def with_other_rows(contents: Contents, stages: Stages, drawn: Drawn) -> Content
         findings = _findings(findings, sums, stages.scores, adjustment)
         what = (
             f"Effects and tests use the {sums.account.used - findings.learned_on:,} rows that are"
-            " independent of those. The rules, diagnostics, balance and overlap describe"
+            " independent of those. The rules, balance, attrition and overlap describe"
         )
     note = f"The models learned from {len(sample):,} rows drawn at random. {what} the rows drawn."
     description = _description(contents.description, sums, sample, note)
-    description = replace(description, partitions=len(drawn.census.lengths))
+    description = replace(
+        description, partitions=len(drawn.census.lengths), tally=sums.arrays.get("tally")
+    )
     return replace(contents, description=description, findings=findings, rows=None)
 
 
@@ -74,31 +78,47 @@ def _description(drawn: Description, sums: Sums, sample: Sample, note: str) -> D
 def _findings(drawn: Findings, sums: Sums, scores: Scores, adjustment: Adjustment) -> Findings:
     arrays, k = sums.arrays, drawn.layout.groups
     scored = int(arrays["sizes"].sum())
-    allowances = [scores.allowance(arm) for _, arm in scores.columns]
-
-    def estimates(name: str) -> Joint:
-        return _ratios(arrays[name], allowances, scored)
-
     counts: dict[str, np.ndarray] = {name: own for name, own in arrays.items() if name in _COUNTS}
     pooled = {name: own.sum(axis=-1, keepdims=True) for name, own in counts.items()}
     each, overall = (_doubts(one, scores, adjustment) for one in (counts, pooled))
-    effects, averages = each.guard(estimates("effects")), {}
+    effects, averages = {}, {}
     for name in ESTIMANDS:
         # Overlap belongs to the population, so the rows drawn settle it.
-        poor = [why * why.startswith("poor overlap") for why in drawn.averages[name].withheld]
-        averages[name] = overall.guard(estimates(name)).withholding(poor, estimates_too=True)
-    tests = [equality_test(effects, k, drawn.heterogeneity.null)]
-    if "effect groups" in arrays and not drawn.heterogeneity.withheld and effects.usable.all():
-        predicted = estimates("effect groups")
-        tests.append(equality_test(predicted, adjustment.effect_groups.k, tests[0].null))
+        joint = each.also(_poor_overlap(drawn.effects[name].joint)).guard(_ratios(arrays[name]))
+        whole = _ratios(arrays[name].sum(axis=-1, keepdims=True))
+        averages[name] = overall.also(_poor_overlap(drawn.averages[name])).guard(whole)
+        sizes, (totals, masses) = (
+            arrays[name][:, 1].sum(axis=1),
+            arrays[f"{name} controls"].swapaxes(0, 1),
+        )
+        shares = sizes / sizes.sum(axis=1, keepdims=True)
+        means = totals / np.where(masses > 0, masses, np.nan)
+        effects[name] = GroupEffects(joint, shares.ravel(), means.ravel())
+    own, null = effects[drawn.estimand], drawn.heterogeneity.null
+    tests = [equality_test(own.joint, k, null)]
+    if "effect groups" in arrays and not drawn.heterogeneity.withheld and own.joint.usable.all():
+        predicted = _ratios(arrays["effect groups"])
+        tests.append(equality_test(predicted, adjustment.effect_groups.k, null))
+    assigned = arrays["arms"].reshape(-1, k)
+    diagnostics = drawn.diagnostics.assign(
+        treated_rows=assigned[[arm for _, arm in scores.columns]].ravel(),
+        control_rows=np.tile(assigned[0], len(scores.columns)),
+        control_mean=own.control_means,
+    )
     return replace(
         drawn,
         effects=effects,
         averages=averages,
         heterogeneity=_any_of([*tests, drawn.heterogeneity]),
+        interaction=replace(tests[0], null=SAME_EFFECT),
+        diagnostics=diagnostics,
         agreement=1.0,
         learned_on=sums.account.used - scored,
     )
+
+
+def _poor_overlap(drawn: Joint) -> list[str]:
+    return [reason if reason.startswith(POOR_OVERLAP) else "" for reason in drawn.withheld]
 
 
 def _doubts(counts: dict[str, np.ndarray], scores: Scores, adjustment: Adjustment) -> Doubts:
@@ -108,20 +128,17 @@ def _doubts(counts: dict[str, np.ndarray], scores: Scores, adjustment: Adjustmen
         own, events = sizes[:, [0, arm]], counts["events"][measure, [0, arm]].sum(axis=0)
         units, rare = (own > 0).sum(axis=0).min(axis=0), adjustment.usual[measure] is not None
         thin.append(thin_reasons(own.sum(axis=0), units, events if rare else None))
-    first_stage = _ratios(counts["first stage"], [1], 0) if "first stage" in counts else None
+    first_stage = _ratios(counts["first stage"]) if "first stage" in counts else None
     return Doubts.of(thin, weak_instrument(first_stage, sizes.shape[-1]))
 
 
-def _ratios(sums: np.ndarray, allowances: list[float], rows: int) -> Joint:
+def _ratios(sums: np.ndarray) -> Joint:
     """Each bundle's sum in each group stands as one row."""
     bundles, k = sums.shape[-2:]
     units, labels = np.divmod(np.arange(bundles * k), k)
     sample, parts = Sample(labels, (), (), np.ones(len(labels)), units), []
-    for own, allowance in zip(sums, allowances, strict=True):
-        numerator, denominator, mass, error = own.reshape(4, -1)
-        residual = np.sqrt(error / np.where(mass > 0, mass, np.inf))
-        noise = Noise(np.sqrt(mass), residual, mass, mass**2, allowance)
-        parts.append(group_ratios(Moment(numerator, denominator, noise), labels, k, sample, rows))
+    for numerator, denominator, mass in sums.reshape(len(sums), 3, -1):
+        parts.append(group_ratios(Moment(numerator, denominator, np.sqrt(mass)), labels, k, sample))
     return side_by_side(parts).joint()
 
 
