@@ -1,7 +1,8 @@
 #' Learn macrostates, and a treatment's effect in each
 #'
 #' A macrostate is a group of rows whose outcomes have the same distribution. With a `treatment`,
-#' effects and tests use labels from models that never saw the labelled row, so they stay valid.
+#' each effect is that of the group printed beside it. A row's own outcome cannot pick its group,
+#' because it counts under the label from models that never saw it.
 #'
 #' Columns may be bare or quoted names, one-sided formulas or vectors. A labelled column from haven
 #' loses its missing codes, and is a factor if every other value has a label.
@@ -13,8 +14,9 @@
 #' @param treatment The column of arms.
 #' @param reference The control arm. By default a level named control, else the first.
 #' @param propensity `"estimate"` assumes only that the covariates hold all confounders. `"design"`
-#'   says that assignment was random within `strata`. Or a column of known chances of treatment.
-#' @param strata The columns within which treatment was assigned.
+#'   says that assignment was random within `strata`. Or a column of known chances of the arm that
+#'   is not the `reference`.
+#' @param strata The columns within which treatment was assigned, pairs included.
 #' @param cluster Rows that share this column are split, resampled and counted together.
 #' @param weights A column of sampling weights.
 #' @param instrument A two-valued column that shifts the treatment. Effects are then on compliers.
@@ -50,13 +52,11 @@ cfl <- function(formula, data, treatment = NULL, reference = NULL, propensity = 
   matched <- if (inherits(source, "cfl_match")) source
   original <- if (is.null(matched)) source else matched$data
   table <- if (is.character(original)) folder_schema(original) else plain_table(original)
-  design <- column_arguments(
-    as.list(substitute(list(
-      treatment = treatment, propensity = propensity, strata = strata, cluster = cluster,
-      weights = weights, instrument = instrument, absorb = absorb
-    )))[-1],
-    table, env, c("estimate", "design")
-  )
+  roles <- as.list(substitute(list(
+    treatment = treatment, propensity = propensity, strata = strata, cluster = cluster,
+    weights = weights, instrument = instrument, absorb = absorb
+  )))[-1]
+  design <- column_arguments(roles, table, env, c("estimate", "design"))
   options <- c(design$options, mget(c(
     "reference", "k", "epsilon", "deviation", "target", "bins", "binning", "learner", "partitioner",
     "seed", "n_jobs", "device", "progress"
@@ -71,6 +71,8 @@ cfl <- function(formula, data, treatment = NULL, reference = NULL, propensity = 
   options <- c(formula = model$text, options)
   fit <- call_python("cfl", options, matched, c(model$columns, design$columns), model$formula)
   fit[c("terms", "column_names", "data")] <- list(model$terms, names(table), original)
+  calls <- Filter(is.call, roles)
+  fit$computed_design <- stats::setNames(calls, sent_name(vapply(calls, short_name, "")))
   fit
 }
 

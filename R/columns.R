@@ -148,12 +148,5 @@ covariate_names <- function(fit) {
   intersect(all.vars(stats::delete.response(fit$terms)), fit$column_names)
 }
 
-# Python sees I(age * treat) as an opaque column, so only R can tell that it holds the treatment.
-refuse_inside <- function(terms, names, repair) {
-  calls <- Filter(is.call, as.list(attr(stats::delete.response(terms), "variables"))[-1])
-  inside <- intersect(unlist(names), unlist(lapply(calls, all.vars)))
-  if (length(inside)) abort("'", inside[1], "' is part of a covariate's expression. ", repair)
-}
-
 # Whether a pipe has put the data before the formula.
 is_piped <- function(first) inherits(first, c("data.frame", "cfl_match", "matchit"))

@@ -2,7 +2,8 @@
 #'
 #' `cfl_profile()` gives sizes and means, and `cfl_rules()` a shallow tree in words.
 #' `cfl_heldout_labels()` are the labels that are safe in your own regressions; `fit$labels` are
-#' for description only. `cfl_membership()` gives each row's weight in each effect.
+#' the groups that the fit's own tables concern.
+#' `cfl_membership()` gives each row's weight in each effect.
 #' `cfl_stability()` learns everything again to show how far macrostates move.
 #' `cfl_sweep()` learns them for several `k`.
 #' `cfl_switch_table()` counts rows by their macrostate if untreated and if treated.
@@ -64,5 +65,8 @@ cfl_switch_table <- function(fit, column = NULL, arm = NULL, data = fit$data) {
 # A result that the fit already holds needs no Python.
 stored_or <- function(fit, name, as_stored, answer = ask(fit, name)) {
   stored <- expect_class(fit, "cfl_fit")[[name]]
+  if (is.null(fit$format) && inherits(stored, "cfl_result")) {
+    stored$text <- c(stored$text, strwrap(release_0_1, 92, indent = 2, exdent = 2))
+  }
   if (as_stored && !is.null(stored)) stored else answer
 }

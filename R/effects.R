@@ -1,10 +1,12 @@
 #' Effects and tests over macrostates
 #'
-#' `cfl_effects()` gives the effect in each held-out macrostate, `cfl_ate()` the overall effect, and
-#' `cfl_contrasts()` every pairwise difference. `cfl_heterogeneity()` tests whether the effect
-#' varies at all. `cfl_quantile_effects()` compares quantiles, and `cfl_projection()` gives the best
-#' linear summary of the effect in named covariates. `cfl_bootstrap()` gives pointwise and
-#' simultaneous intervals. An estimate that the data cannot support is `NA`, and the column
+#' `cfl_effects()` gives the effect in each macrostate, with its rows, share and control mean,
+#' `cfl_ate()` the overall effect to which they average, and `cfl_contrasts()` every pairwise
+#' difference. `cfl_heterogeneity()` tests whether the effect varies at all, by an exp-LM score test
+#' with a wild bootstrap. `cfl_quantile_effects()` compares quantiles, and `cfl_projection()` gives
+#' the best linear summary of the effect in named covariates. `cfl_bootstrap()` gives pointwise and
+#' simultaneous intervals. `cfl_scores()` gives a matrix of doubly robust scores, rows by contrasts,
+#' whose weighted mean is the ATE. An estimate that the data cannot support is `NA`, and the column
 #' `withheld` says why.
 #'
 #' @param fit A result of [cfl()].
@@ -13,7 +15,10 @@
 #' @param adjust `"none"`, `"holm"` or `"max-t"`.
 #' @param level The intervals' confidence level.
 #' @param data The data that was fitted.
-#' @param estimand `"ATE"`, `"ATT"` or `"overlap"`.
+#' @param by Your own groups in place of the macrostates, fixed before outcomes were seen: columns
+#'   or expressions, which are crossed.
+#' @param estimand `"ATE"`, `"ATT"` or `"overlap"`. By default the fit's own: the ATE in an
+#'   experiment, overlap weights with an estimated propensity, and that of a match.
 #' @param method For `cfl_ate()`, `"doubly robust"`, or `"macrostates"` to regress on their dummies
 #'   in place of the covariates. For `cfl_bootstrap()`, `"multiplier"`, `"rows"` or `"clusters"`.
 #' @param vcov For `method = "macrostates"`, as in [cfl_interaction_test()].
@@ -27,22 +32,26 @@
 #' @examplesIf cfl_ready()
 #' fit <- cfl(re78 ~ age + educ + re75, cfl_dataset("nsw"), treatment = treat)
 #' cfl_effects(fit, outcome = re78 > 0, scale = "ratio")
+#' cfl_effects(fit, by = age > 25, estimand = "ATT")
 #' cfl_contrasts(fit)
 #' cfl_heterogeneity(fit)
 #' cfl_bootstrap(fit)
 #' @export
 cfl_effects <- function(fit, outcome = NULL, scale = "difference", adjust = "none", level = 0.95,
-                        data = fit$data) {
-  options <- mget(c("scale", "adjust", "level"))
-  columns <- list(outcome = substitute(outcome))
+                        data = fit$data, by = NULL, estimand = NULL) {
+  options <- mget(c("estimand", "scale", "adjust", "level"))
+  columns <- list(outcome = substitute(outcome), by = substitute(by))
   env <- parent.frame()
+  refuse_posttreatment(expect_class(fit, "cfl_fit"), columns$by, data, env, columns$outcome)
+  outcomes <- if (is.null(columns$outcome)) outcome_names(fit) else all.vars(columns$outcome)
+  refuse_final_labels(columns$by, outcomes, data, env)
   plain <- nargs() == 1
   stored_or(fit, "effects", plain, ask_with_columns(fit, "effects", columns, options, data, env))
 }
 
 #' @rdname cfl_effects
 #' @export
-cfl_ate <- function(fit, estimand = "ATE", method = "doubly robust", outcome = NULL, vcov = NULL,
+cfl_ate <- function(fit, estimand = NULL, method = "doubly robust", outcome = NULL, vcov = NULL,
                     level = 0.95, data = fit$data) {
   options <- mget(c("estimand", "method", "vcov", "level"))
   columns <- list(outcome = substitute(outcome))
@@ -73,7 +82,7 @@ cfl_quantile_effects <- function(fit, quantiles = c(0.25, 0.5, 0.75), level = 0.
 cfl_projection <- function(fit, covariates, level = 0.95, data = fit$data) {
   if (missing(covariates)) abort("Name the `covariates` to project the effect on.")
   columns <- list(covariates = substitute(covariates))
-  expect_class(fit, "cfl_fit")
+  refuse_posttreatment(expect_class(fit, "cfl_fit"), columns$covariates, data, parent.frame())
   ask_with_columns(fit, "projection", columns, mget("level"), data, parent.frame())
 }
 
@@ -82,6 +91,10 @@ cfl_projection <- function(fit, covariates, level = 0.95, data = fit$data) {
 cfl_bootstrap <- function(fit, draws = 999, of = NULL, method = "multiplier", level = 0.95) {
   ask(fit, "bootstrap", mget(c("draws", "of", "method", "level")))
 }
+
+#' @rdname cfl_effects
+#' @export
+cfl_scores <- function(fit) as.matrix(ask(fit, "scores"))
 
 #' Diagnostics and decisions
 #'

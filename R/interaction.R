@@ -1,6 +1,6 @@
 #' Does the effect differ between groups?
 #'
-#' Given a fit of [cfl()], the groups are its held-out macrostates. Given a formula, they are fixed
+#' Given a fit of [cfl()], the groups are its macrostates. Given a formula, they are fixed
 #' in advance: the outcome is regressed on treatment, groups, their interaction and the controls.
 #'
 #' @inheritParams cfl
@@ -36,6 +36,7 @@ cfl_interaction_test <- function(formula, data, treatment, groups, reference = N
   )
   model <- model_columns(given[[1]], table, names(design$columns), parent.frame())
   refuse_inside(model$terms, design$options$treatment, "List only controls in the formula.")
+  refuse_final_labels(substitute(groups), outcome_names(model), given[[2]], parent.frame())
   options <- c(formula = model$text, design$options, mget(c("reference", "vcov", "level")))
   call_python("interaction_test", options, columns = c(model$columns, design$columns))
 }

@@ -107,6 +107,8 @@ cfl_effect <- function(x, outcome, adjust = FALSE, by = NULL, draws = NULL, leve
   if (missing(outcome)) abort("Name the `outcome`.")
   columns <- as.list(substitute(list(outcome = outcome, adjust = adjust, by = by)))[-1]
   expect_class(x, "cfl_match")
+  outcomes <- names_read(columns$outcome, plain_table(x$data), parent.frame())
+  refuse_final_labels(columns$by, outcomes, x$data, parent.frame())
   ask_with_columns(x, "effect", columns, mget(c("draws", "level")), x$data, parent.frame())
 }
 

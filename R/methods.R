@@ -17,6 +17,21 @@ print.cfl_result <- function(x, ...) {
 }
 
 #' @export
+print.cfl_fit <- function(x, ...) {
+  NextMethod()
+  if (is.null(x$format) && !is.null(x[["effects"]])) writeLines(c("", strwrap(release_0_1, 92)))
+  invisible(x)
+}
+
+# Printing needs no Python, so R has its own copy of this note.
+release_0_1 <- paste(
+  "These numbers were stored by cflstat 0.1. It averaged over macrostates that it learned anew for",
+  "each block of rows, so they are not the effects of the groups described here, and its",
+  "heterogeneity test rejects too often when the arms' variances differ. Refit before you report",
+  "them."
+)
+
+#' @export
 summary.cfl_result <- function(object, ...) object
 
 #' @export
@@ -27,7 +42,7 @@ summary.cfl_match <- function(object, ...) cfl_balance(object)
 #' For a fit with a treatment, [tidy()], [coef()], [vcov()] and [confint()] describe the effects in
 #' its macrostates; without one, `tidy()` gives the profile. `augment()` adds `.macrostate`, the
 #' held-out label, which is safe in regressions and missing for a tenth of the rows, and `.label`,
-#' the final one, which is for description only. New rows were not trained on, so they get
+#' the final one, which the fit's own tables concern. New rows were not trained on, so they get
 #' `.macrostate` from the final model.
 #'
 #' @param x,object A fit, a match or a set of estimates.
@@ -69,7 +84,7 @@ glance.cfl_fit <- function(x, ...) {
   as.data.frame(Filter(Negate(is.null), list(
     nobs = x$nobs, k = x$k, rule.agreement = x$rules$agreement, ate = overall$estimate,
     ate.std.error = overall$std.error, p.heterogeneity = x$heterogeneity$p.value,
-    p.interaction = x$interaction_test$p.value
+    p.interaction = x$interaction_test$p.value, estimand = overall$estimand
   )))
 }
 
@@ -95,7 +110,8 @@ augment.cfl_fit <- function(x, data = x$data, newdata = NULL, ...) {
   }
   held_out <- cfl_heldout_labels(x)
   if (NROW(data) != length(held_out)) abort("`data` must be the fitted rows. Use `newdata`.")
-  with_added(data, list(.macrostate = held_out, .label = x$labels))
+  augmented <- with_added(data, list(.macrostate = held_out, .label = x$labels))
+  structure(augmented, cfl_outcomes = outcome_names(x))
 }
 
 #' @export

@@ -28,7 +28,8 @@ cfl_deviations <- function(fit) ask(fit, "deviations")
 #' @export
 cfl_within_test <- function(fit, groups = NULL, data = fit$data) {
   columns <- list(groups = substitute(groups))
-  expect_class(fit, "cfl_fit")
+  outcomes <- outcome_names(expect_class(fit, "cfl_fit"))
+  refuse_final_labels(columns$groups, outcomes, data, parent.frame())
   ask_with_columns(fit, "within_test", columns, list(), data, parent.frame())
 }
 

@@ -26,11 +26,15 @@ NULL_SHARE = 0.7
 
 @dataclass(frozen=True)
 class Experiment:
-    """`effects` is rows by treated arms. `options` describe the design to cfl."""
+    """`effects` is rows by treated arms. `untreated` is the mean of a continuous control outcome.
+
+    `options` describe the design to cfl.
+    """
 
     formula: str
     data: pd.DataFrame
     effects: np.ndarray
+    untreated: np.ndarray
     options: dict
 
 
@@ -65,7 +69,7 @@ def draw_experiment(seed: int, replicate: int = 0, **fixed: object) -> Experimen
     spread *= 3 if levels["assignment"] == "pairs" else 1
     untreated = strength[levels["signal"]] * baseline + spread * rng.normal(size=rows)[group]
     y, effects = _outcomes(levels, untreated, pattern, x, arm, len(shares), world, rng)
-    return Experiment(formula, data.assign(y=y, d=arm, **design), effects, options)
+    return Experiment(formula, data.assign(y=y, d=arm, **design), effects, untreated, options)
 
 
 def _shares(levels: dict, world: Generator) -> np.ndarray:

@@ -14,13 +14,14 @@ import cflstat as cs
 TARGETS = ("outcome", "effect")
 
 
-def true_effects(study, labels):
-    """For each treated arm in turn, the weighted mean effect in each group."""
+def true_effects(study, labels, values=None):
+    """For each treated arm in turn, the weighted mean effect (or `values`) in each group."""
+    values = study.effects if values is None else values
     used = labels.notna().to_numpy()
     groups, weights = labels[used].to_numpy(int) - 1, np.ones(used.sum())
     if "weights" in study.options:
         weights = study.data["w"].to_numpy()[used]
-    totals = [np.bincount(groups, weights * effect[used]) for effect in study.effects.T]
+    totals = [np.bincount(groups, weights * effect[used]) for effect in values.T]
     return np.ravel(totals / np.bincount(groups, weights))
 
 

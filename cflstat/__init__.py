@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from cflstat.matching.result import Match
     from cflstat.report.tables import table
 
-__version__ = "0.1.0"
+__version__ = "0.2.0.dev0"
 __all__ = [
     "CausalFeatureLearner",
     "CflstatError",

@@ -26,9 +26,11 @@ def fresh_trial(
     table, study, excluded = _design(settings.study, data)
     for name in study.columns:
         table.require(name)
-    _require_arms(table.labels(str(study.treatment)).levels or (), arms, study)
     formula, study = settings.formula, replace(study, reference=arms[0])
     outcomes, covariates = formula.outcome_columns(table), formula.covariate_columns(table)
+    seen = ~np.any([outcome.missing for outcome in outcomes], axis=0)
+    assigned = table.labels(str(study.treatment)).take(seen).as_factor()
+    _require_arms(assigned.levels or (), arms, study)
     sample, account = build_sample(table, study, outcomes, covariates, excluded=excluded)
     _require_arms(sample.arms, arms, study)
     sample = _coded_as_fitted(sample, contents, findings)

@@ -41,9 +41,10 @@ first, as in a pipe. The path of a Parquet folder, which may be larger than memo
 \item{reference}{The control arm. By default a level named control, else the first.}
 
 \item{propensity}{\code{"estimate"} assumes only that the covariates hold all confounders. \code{"design"}
-says that assignment was random within \code{strata}. Or a column of known chances of treatment.}
+says that assignment was random within \code{strata}. Or a column of known chances of the arm that
+is not the \code{reference}.}
 
-\item{strata}{The columns within which treatment was assigned.}
+\item{strata}{The columns within which treatment was assigned, pairs included.}
 
 \item{cluster}{Rows that share this column are split, resampled and counted together.}
 
@@ -84,7 +85,8 @@ A \code{cfl_fit}: a list with \code{k}, \code{labels} and \code{profile}. Like a
 }
 \description{
 A macrostate is a group of rows whose outcomes have the same distribution. With a \code{treatment},
-effects and tests use labels from models that never saw the labelled row, so they stay valid.
+each effect is that of the group printed beside it. A row's own outcome cannot pick its group,
+because it counts under the label from models that never saw it.
 }
 \details{
 Columns may be bare or quoted names, one-sided formulas or vectors. A labelled column from haven

@@ -8,6 +8,7 @@
 \alias{cfl_quantile_effects}
 \alias{cfl_projection}
 \alias{cfl_bootstrap}
+\alias{cfl_scores}
 \title{Effects and tests over macrostates}
 \usage{
 cfl_effects(
@@ -16,12 +17,14 @@ cfl_effects(
   scale = "difference",
   adjust = "none",
   level = 0.95,
-  data = fit$data
+  data = fit$data,
+  by = NULL,
+  estimand = NULL
 )
 
 cfl_ate(
   fit,
-  estimand = "ATE",
+  estimand = NULL,
   method = "doubly robust",
   outcome = NULL,
   vcov = NULL,
@@ -38,6 +41,8 @@ cfl_quantile_effects(fit, quantiles = c(0.25, 0.5, 0.75), level = 0.95)
 cfl_projection(fit, covariates, level = 0.95, data = fit$data)
 
 cfl_bootstrap(fit, draws = 999, of = NULL, method = "multiplier", level = 0.95)
+
+cfl_scores(fit)
 }
 \arguments{
 \item{fit}{A result of \code{\link[=cfl]{cfl()}}.}
@@ -52,7 +57,11 @@ cfl_bootstrap(fit, draws = 999, of = NULL, method = "multiplier", level = 0.95)
 
 \item{data}{The data that was fitted.}
 
-\item{estimand}{\code{"ATE"}, \code{"ATT"} or \code{"overlap"}.}
+\item{by}{Your own groups in place of the macrostates, fixed before outcomes were seen: columns
+or expressions, which are crossed.}
+
+\item{estimand}{\code{"ATE"}, \code{"ATT"} or \code{"overlap"}. By default the fit's own: the ATE in an
+experiment, overlap weights with an estimated propensity, and that of a match.}
 
 \item{method}{For \code{cfl_ate()}, \code{"doubly robust"}, or \code{"macrostates"} to regress on their dummies
 in place of the covariates. For \code{cfl_bootstrap()}, \code{"multiplier"}, \code{"rows"} or \code{"clusters"}.}
@@ -74,17 +83,20 @@ Estimates, with \code{\link[=tidy]{tidy()}}, \code{\link[=coef]{coef()}}, \code{
 with \code{statistic}, \code{p.value} and \code{null}.
 }
 \description{
-\code{cfl_effects()} gives the effect in each held-out macrostate, \code{cfl_ate()} the overall effect, and
-\code{cfl_contrasts()} every pairwise difference. \code{cfl_heterogeneity()} tests whether the effect
-varies at all. \code{cfl_quantile_effects()} compares quantiles, and \code{cfl_projection()} gives the best
-linear summary of the effect in named covariates. \code{cfl_bootstrap()} gives pointwise and
-simultaneous intervals. An estimate that the data cannot support is \code{NA}, and the column
+\code{cfl_effects()} gives the effect in each macrostate, with its rows, share and control mean,
+\code{cfl_ate()} the overall effect to which they average, and \code{cfl_contrasts()} every pairwise
+difference. \code{cfl_heterogeneity()} tests whether the effect varies at all, by an exp-LM score test
+with a wild bootstrap. \code{cfl_quantile_effects()} compares quantiles, and \code{cfl_projection()} gives
+the best linear summary of the effect in named covariates. \code{cfl_bootstrap()} gives pointwise and
+simultaneous intervals. \code{cfl_scores()} gives a matrix of doubly robust scores, rows by contrasts,
+whose weighted mean is the ATE. An estimate that the data cannot support is \code{NA}, and the column
 \code{withheld} says why.
 }
 \examples{
 \dontshow{if (cfl_ready()) withAutoprint(\{ # examplesIf}
 fit <- cfl(re78 ~ age + educ + re75, cfl_dataset("nsw"), treatment = treat)
 cfl_effects(fit, outcome = re78 > 0, scale = "ratio")
+cfl_effects(fit, by = age > 25, estimand = "ATT")
 cfl_contrasts(fit)
 cfl_heterogeneity(fit)
 cfl_bootstrap(fit)

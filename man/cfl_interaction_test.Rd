@@ -48,7 +48,7 @@ The joint test (\code{statistic}, \code{p.value}), with each group's \code{effec
 coefficient table.
 }
 \description{
-Given a fit of \code{\link[=cfl]{cfl()}}, the groups are its held-out macrostates. Given a formula, they are fixed
+Given a fit of \code{\link[=cfl]{cfl()}}, the groups are its macrostates. Given a formula, they are fixed
 in advance: the outcome is regressed on treatment, groups, their interaction and the controls.
 }
 \examples{

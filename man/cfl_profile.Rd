@@ -47,7 +47,8 @@ A data frame, a vector, or a report that \code{\link[=tidy]{tidy()}} turns into 
 \description{
 \code{cfl_profile()} gives sizes and means, and \code{cfl_rules()} a shallow tree in words.
 \code{cfl_heldout_labels()} are the labels that are safe in your own regressions; \code{fit$labels} are
-for description only. \code{cfl_membership()} gives each row's weight in each effect.
+the groups that the fit's own tables concern.
+\code{cfl_membership()} gives each row's weight in each effect.
 \code{cfl_stability()} learns everything again to show how far macrostates move.
 \code{cfl_sweep()} learns them for several \code{k}.
 \code{cfl_switch_table()} counts rows by their macrostate if untreated and if treated.

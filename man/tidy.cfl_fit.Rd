@@ -42,7 +42,7 @@ A data frame, a vector or a matrix, as is usual for each generic.
 For a fit with a treatment, \code{\link[=tidy]{tidy()}}, \code{\link[=coef]{coef()}}, \code{\link[=vcov]{vcov()}} and \code{\link[=confint]{confint()}} describe the effects in
 its macrostates; without one, \code{tidy()} gives the profile. \code{augment()} adds \code{.macrostate}, the
 held-out label, which is safe in regressions and missing for a tenth of the rows, and \code{.label},
-the final one, which is for description only. New rows were not trained on, so they get
+the final one, which the fit's own tables concern. New rows were not trained on, so they get
 \code{.macrostate} from the final model.
 }
 \examples{

@@ -17,7 +17,6 @@ from benchmarks.studies import FORMULA, Design, simulate
 from cflstat.data.sample import Sample
 from cflstat.infer.covariance import Joint, estimate_table
 from cflstat.infer.ratios import Moment, group_ratios
-from cflstat.stages import Stages
 
 SHORT = "y ~ x0 + x1 + x2"
 
@@ -72,34 +71,10 @@ def test_every_design_recovers_the_effects_its_membership_defines(design):
     fit = cs.cfl(FORMULA, study.data, target="effect", k=2, **study.options)
     truth = [tau @ fit.membership_for(arm) for arm, tau in enumerate(study.effects.T, start=1)]
     assert_near(fit.effects(), np.concatenate(truth))
-    assert_near(fit.ate(), study.effects.mean(axis=0))
+    assert_near(fit.ate("ATE"), study.effects.mean(axis=0))
     assert fit.heterogeneity().p_value < 0.01
     slopes = np.reshape(fit.projection("I(x1 > 0.3)").estimate, (-1, 2))[:, 1]
     np.testing.assert_allclose(slopes, 2 * np.arange(1, design.arms), atol=0.8)
-
-
-@pytest.mark.parametrize("target", ["outcome", "effect"])
-def test_held_out_labels_ignore_their_own_and_later_outcomes(target):
-    """Scrambling the last block's outcomes among its rows must change no held-out label."""
-    from cflstat.runtime import stream
-    from cflstat.splits import BLOCKS, deal
-
-    fit = cs.cfl(SHORT, make_trial(600), treatment="d", propensity="design", target=target)
-    contents = fit._contents
-    sample = contents.rows.sample
-    blocks = deal(sample.units, sample.assigned, BLOCKS, stream(0, "blocks"))
-
-    def labels_after_scrambling(block):
-        stages, rows = Stages(sample, contents.settings), np.flatnonzero(blocks == block)
-        values = stages.task.classes.codes if target == "outcome" else stages._effect_task.views.T
-        for arm in (0, 1):
-            own = rows[sample.arm[rows] == arm]
-            values[own] = values[own[::-1]]
-        return stages.held_out(contents.model.centres)[0]
-
-    changed = labels_after_scrambling(5) != contents.rows.held_out[0]
-    assert not changed[blocks <= 5].any()
-    assert changed[blocks > 5].any()
 
 
 def test_estimands_weigh_rows_as_they_should():
@@ -164,7 +139,9 @@ def test_ratio_influences_are_the_cluster_jackknife(seed, count):
         kept = [(labels == group) & (clusters != c) for c in range(-1, count)]
         whole, *without = [(weights * top)[r].sum() / (weights * bottom)[r].sum() for r in kept]
         assert found.estimate[group] == pytest.approx(whole)
-        np.testing.assert_allclose(found.influence[:, group], whole - np.array(without), atol=1e-12)
+        units = len(set(clusters[labels == group]))
+        jackknife = (whole - np.array(without)) * np.sqrt((units - 1) / units)
+        np.testing.assert_allclose(found.influence[:, group], jackknife, atol=1e-12)
 
 
 @given(st.lists(st.floats(-5, 5), min_size=2, max_size=6))
@@ -190,11 +167,14 @@ def test_a_change_of_spread_shows_only_in_the_distribution():
     assert fit.heterogeneity(on="distribution").p_value < 0.001
 
 
-def test_a_constant_shift_shows_in_neither():
-    study = simulate(Design(3_000), np.random.default_rng(0))
-    fit = cs.cfl(FORMULA, study.data.assign(y=lambda t: t["y"] + 5 * t["d"]), **study.options)
-    tests = (fit.heterogeneity(), fit.heterogeneity("distribution"), fit.interaction_test())
-    assert min(test.p_value for test in tests) > 0.01
+def test_a_constant_shift_shows_in_no_test():
+    p_values = []
+    for seed in range(8):
+        study = simulate(Design(), np.random.default_rng(seed))
+        fit = cs.cfl(FORMULA, study.data.assign(y=lambda t: t["y"] + 5 * t["d"]), **study.options)
+        tests = (fit.heterogeneity(), fit.heterogeneity("distribution"), fit.interaction_test())
+        p_values.append([test.p_value for test in tests])
+    assert (np.mean(p_values, axis=0) > 0.25).all()
 
 
 def test_quantile_effects_follow_a_change_of_scale():
@@ -224,15 +204,11 @@ def test_the_projection_of_a_step_on_its_covariate(trial_fit, trial):
     assert_near(trial_fit.projection(["x0", "x1"]), truth)
 
 
-def test_macrostate_adjustment_is_a_regression_on_held_out_dummies(trial_fit, trial):
-    def by_hand(labels):
-        design = pd.get_dummies(labels, dtype=float).assign(d=trial["d"])
-        return sm.OLS(trial["y"], design).fit(cov_type="HC1")
-
-    fits = [by_hand(labels) for labels in trial_fit._held_out]
+def test_macrostate_adjustment_is_a_regression_on_out_of_fold_dummies(trial_fit, trial):
+    design = pd.get_dummies(trial_fit._rows.out_of_fold, dtype=float).assign(d=trial["d"])
+    theirs = sm.OLS(trial["y"], design).fit(cov_type="HC1")
     ours = trial_fit.ate(method="macrostates", vcov="HC1")
-    assert ours.estimate == pytest.approx(np.mean([fit.params["d"] for fit in fits]))
-    assert ours.std_error**2 == pytest.approx(np.mean([fit.bse["d"] ** 2 for fit in fits]))
+    assert (ours.estimate, ours.std_error) == pytest.approx((theirs.params["d"], theirs.bse["d"]))
 
 
 def test_the_detectable_difference_is_2_8_standard_errors(trial_fit):
@@ -271,9 +247,7 @@ def test_diagnostics_show_attrition_and_imbalance():
     table, balance = fit.diagnostics().tidy(), fit.balance().tidy().query("covariate == 'x0'")
     np.testing.assert_allclose(table["treated_attrition"], [0, 0.25], atol=0.03)
     assert table["control_attrition"].tolist() == [0, 0]
-    assert table[["treated_rows", "control_rows"]].to_numpy().sum() == pytest.approx(
-        0.9 * fit.nobs, abs=2
-    )
+    assert table[["treated_rows", "control_rows"]].to_numpy().sum() == fit.nobs
     assert (balance["difference"] > 0.6).all()
     assert (balance["weighted_difference"].abs() < 0.12).all()
 
@@ -322,7 +296,7 @@ def test_a_macrostate_without_treated_rows_is_withheld(trial):
     with pytest.warns(cs.CflstatWarning, match="lack an arm"):
         fit = cs.cfl("y ~ I(x0 > 0) + x1", data, treatment="d", k=2)
     assert fit.effects().tidy()["withheld"].tolist() == ["", "an arm has too few rows there (0)"]
-    assert "poor overlap" in fit.ate().tidy()["withheld"][0]
+    assert "poor overlap" in fit.ate("ATE").tidy()["withheld"][0]
     assert_near(fit.ate("ATT"), 1)
 
 
@@ -338,7 +312,8 @@ def test_staggered_adoption_is_explained(real_data):
 
 
 def test_a_rare_arm_reaches_every_block_and_failed_draws_are_counted():
-    from cflstat.splits import BLOCKS, deal
+    from cflstat.heldout import BLOCKS
+    from cflstat.splits import deal
 
     data = make_trial(400).assign(d=lambda table: 1 * (table.index < 24))
     arm = data["d"].to_numpy()

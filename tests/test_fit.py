@@ -72,7 +72,13 @@ def test_the_agreement_rate_is_that_of_the_rules_as_printed(nsw):
 def test_the_summary_is_complete_and_repeatable(nsw):
     fit = cs.cfl("I(re78 - re75) ~ age + educ + re75", nsw, treatment="treat")
     text = str(fit)
-    for part in ["445 of 445 used", "overlap-weighted", "Macrostates in words", "ATE", "Null:"]:
+    for part in [
+        "445 of 445 used",
+        "overlap-weighted",
+        "Macrostates in words",
+        "control mean",
+        "Null:",
+    ]:
         assert part in text
     for table in (fit.rules().tidy(), fit.profile()):
         table.iloc[:, 2] = 0

@@ -96,6 +96,20 @@ def test_cr2_matches_its_definition():
     assert ours["df"] == pytest.approx(np.trace(form) ** 2 / (form**2).sum())
 
 
+@pytest.mark.parametrize(
+    ("absorb", "expected"),
+    [
+        (None, [0.9003963762, 0.2592383818, 13.11070347]),
+        ("wave", [0.8845918101, 0.2710959729, 13.09893334]),
+    ],
+)
+def test_cr2_reads_weights_as_sampling_weights_as_estimatr_does(absorb, expected):
+    options = {"cluster": "site", "weights": "w", "absorb": absorb}
+    result = cs.interaction_test("y ~ x", survey(), treatment="d", groups="g", **options)
+    found = coefficient(result, "d:g=b")[["estimate", "std_error", "df"]].astype(float)
+    np.testing.assert_allclose(found, expected, rtol=1e-8)
+
+
 def test_table_a1_of_the_paper(real_data):
     result = cs.interaction_test(
         "I(re78 - re75) ~ 1",
@@ -177,15 +191,24 @@ def test_missing_rows_are_dropped_and_repeated_terms_are_harmless():
 
 
 def test_final_labels_are_refused_for_their_own_outcome(trial_fit, trial):
-    data = trial.assign(state=trial_fit.labels)
-    for groups in ("state", trial_fit.labels, trial_fit.labels.to_numpy()):
+    data = trial.copy()
+    for groups in (trial_fit.labels, trial_fit.labels == 2, trial_fit.predict(data)):
         with pytest.raises(cs.CflstatError, match="heldout_labels"):
             cs.interaction_test("y ~ 1", data, treatment="d", groups=groups)
-    assert cs.interaction_test("x2 ~ 1", data, treatment="d", groups="state").p_value > 0.01
+    assert (
+        cs.interaction_test("x2 ~ 1", data, treatment="d", groups=trial_fit.labels).p_value > 0.01
+    )
     assert (
         cs.interaction_test("y ~ 1", data, treatment="d", groups=trial_fit.heldout_labels).p_value
         < 1e-9
     )
+
+
+def test_a_real_factor_is_not_refused_because_a_fit_recovered_it():
+    data = survey().assign(g=lambda t: 1 + (t["g"] == "b"), y=lambda t: t["y"] + 9 * t["g"])
+    before = cs.interaction_test("y ~ x", data, treatment="d", groups="g").p_value
+    assert (cs.cfl("y ~ factor(g)", data, k=2).labels == data["g"]).all()
+    assert cs.interaction_test("y ~ x", data, treatment="d", groups="g").p_value == before
 
 
 def test_a_weak_instrument_is_withheld():

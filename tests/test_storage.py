@@ -145,3 +145,21 @@ def test_fits_of_format_1_open_whole(name):
     if name != "outcome":  # saved with their rows
         assert fit.labels.to_list() == data[f"{name}_label"].to_list()
         assert fit.projection("x1", data=data).estimate == pytest.approx(expected["projection"])
+        assert fit.heldout_labels.isna().sum() == len(data) // 10
+        assert np.isfinite(fit.effects(by="I(x1 > 0)", data=data).estimate).all()
+    for text in (str(fit), str(fit.effects())):
+        assert "stored by cflstat 0.1" in " ".join(text.split())
+
+
+def test_a_fit_of_format_1_keeps_its_numbers_and_its_note_when_saved_again(tmp_path):
+    old = cs.load_fit(Path(__file__).parent / "fixtures" / "format1-effect.cfl")
+    old.save(tmp_path / "fit", include_data=True)
+    again = cs.load_fit(tmp_path / "fit")
+    assert str(again) == str(old)
+    assert again.heldout_labels.equals(old.heldout_labels)
+
+
+def test_heldout_labels_of_a_users_learner_survive_saving(small, tmp_path):
+    fit = cs.cfl("y ~ x0 + x1", small, treatment="d", learner=Ridge())
+    fit.save(tmp_path / "fit", include_data=True, include_model=False)
+    assert cs.load_fit(tmp_path / "fit").heldout_labels.equals(fit.heldout_labels)

@@ -10,7 +10,6 @@ from conftest import make_trial
 from distributed import Client, LocalCluster, get_worker
 
 import cflstat as cs
-from cflstat.infer.ratios import Noise
 from cflstat.streaming.draw import draw_learning_rows
 
 FORMULA = "y ~ scale(x0) + x1 + town"
@@ -64,6 +63,21 @@ def test_sums_match_a_direct_calculation(fit, folder, large):
     assert (np.abs(effects.estimate - truth) < 3.5 * effects.std_error).all()
     assert abs(fit.ate().estimate - used["tau"].mean()) < 3.5 * fit.ate().std_error
     assert fit.heterogeneity().p_value < 1e-6
+
+    table, controls = effects.tidy(), used[used["d"] == 0].groupby("label")["y"]
+    assert table["n"].to_list() == groups.size().to_list()
+    assert fit.diagnostics().tidy()["control_rows"].to_list() == controls.size().to_list()
+    np.testing.assert_allclose(table["control_mean"], controls.mean())
+    for estimand in ("ATE", "ATT", "overlap"):
+        table = fit.effects(estimand=estimand).tidy()
+        assert table["share"] @ table["estimate"] == pytest.approx(fit.ate(estimand).estimate)
+
+
+def test_fresh_rows_validate_it_and_its_own_do_not(fit, large):
+    found = fit.validate(make_trial(seed=1).assign(town="a"))
+    assert (np.abs(found.estimate - [0, 2]) < 3.5 * found.std_error).all()
+    with pytest.raises(cs.CflstatError, match="repeats rows"):
+        fit.validate(large[:100_000])
 
 
 def test_it_prints_saves_reports_and_explains_what_it_lacks(fit, tmp_path):
@@ -120,12 +134,6 @@ def test_bad_input(folder, large, tmp_path):
         cs.cfl("y ~ x9", folder)
     with pytest.raises(cs.CflstatError, match="Parquet"):
         cs.cfl("y ~ x0", tmp_path)
-
-
-def test_the_allowance_for_bias_stops_shrinking_with_the_rows():
-    noise, rows = Noise(*[np.ones(1)] * 4, allowance=1.2), np.array([1e5, 1e6, 1e8])
-    variances = np.array([noise.inflation(n, np.ones(1))[0] for n in rows]) / rows
-    np.testing.assert_allclose(variances - 1 / rows, 0.2 / 1e5)
 
 
 def test_a_worker_killed_in_mid_run_changes_nothing(client, fit, large, tmp_path):

@@ -72,6 +72,8 @@ def _answer(
     found = None if subject is None else _find(**subject)
     if isinstance(found, Match) and frame is not None:
         found = objects.with_columns(found, frame)
+    elif isinstance(options.get("data"), Match) and frame is not None:
+        options["data"] = objects.with_columns(options["data"], frame)
     elif frame is not None:
         options["data"] = frame
     if found is not None and name != "cfl":

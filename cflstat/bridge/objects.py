@@ -114,7 +114,7 @@ def with_columns(match: Match, frame: pd.DataFrame) -> Match:
 
 def _fit(fit: Fit) -> dict[str, Any]:
     contents = fit._contents
-    settings, rows = contents.settings, contents.rows
+    settings, study, rows = contents.settings, contents.settings.study, contents.rows
     parts = {
         "format": archive.FORMAT_VERSION,
         "k": fit.k,
@@ -130,6 +130,7 @@ def _fit(fit: Fit) -> dict[str, Any]:
     if contents.findings is None:
         return parts
     return parts | {
+        "assigned": np.array([one for one in (study.treatment, study.instrument) if one]),
         "effects": _report(fit.effects()),
         "ate": _report(fit.ate()),
         "heterogeneity": _test(fit.heterogeneity()),

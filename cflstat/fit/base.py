@@ -103,6 +103,12 @@ class Fitted:
         return Stages(self._rows.sample, self._relearning_k)
 
     @property
+    def _design_columns(self) -> np.ndarray:
+        """For R, which must send them with fresh rows. A match brings its own."""
+        study = self._contents.settings.study
+        return np.array([] if study.matched else study.columns, str)
+
+    @property
     def _codes(self) -> np.ndarray:
         """The final labels of the rows used, from 0."""
         return self._rows.labels.astype(np.intp)

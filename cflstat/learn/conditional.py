@@ -1,5 +1,6 @@
 """Estimating the outcome's distribution given the covariates, with held-out predictions."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -9,7 +10,6 @@ from joblib import Parallel, delayed
 from cflstat.learn.features import Features, from_unseen
 from cflstat.learn.foreign import fit_learner
 from cflstat.learn.losses import boundary_loss, class_loss
-from cflstat.learn.model import FoldEmbedding
 from cflstat.learn.predictors import (
     NetworkPredictor,
     Predictor,
@@ -24,16 +24,17 @@ from cflstat.splits import deal, scatter
 
 FOLDS = 4
 _MOST_TILT_COLUMNS = 500
+_FEWEST_STEPS = 250
 _TILT = 0.5
 
 
 @dataclass(frozen=True, eq=False)
 class Conditional:
-    """`unseen` marks, for each member of the ensemble, the rows that it never trained on."""
+    """`unseen` marks, for each of the ensemble's `members`, the rows that it never trained on."""
 
     predictor: Predictor
+    members: Sequence[Predictor]
     unseen: np.ndarray
-    embed_unseen: FoldEmbedding
     held_out_points: np.ndarray
     held_out_chances: np.ndarray | None
 
@@ -43,7 +44,7 @@ def schedule_for(weights: np.ndarray) -> Schedule:
     rows = effective_size(weights)
     scarcity = max(10_000 / rows, 1.0)
     return Schedule(
-        steps=int(np.clip(6 * np.sqrt(len(weights)), 250, 1_000)),
+        steps=int(np.clip(6 * np.sqrt(len(weights)), _FEWEST_STEPS, 1_000)),
         batch=min(len(weights), 128 if len(weights) < 4_000 else 256),
         rate=0.03,
         lasso=scarcity**0.25 / np.sqrt(rows),
@@ -60,20 +61,20 @@ def fit_conditional(task: Task, options: Options, rng: np.random.Generator) -> C
         return _fit_foreign(task, options, unseen, child_seed(rng))
     trainer = _class_trainer(task, len(unseen), rng, options.device)
     loss = class_loss(trainer, task.classes, task.weights)
-    trainer.train([np.flatnonzero(~rows) for rows in unseen], loss, schedule_for(task.weights))
+    schedule = schedule_for(task.weights)
+    # Long runs at the full rate kill a member's units before they find a weak signal.
+    schedule = replace(schedule, rate=schedule.rate * max(_FEWEST_STEPS / schedule.steps, 1 / 3))
+    trainer.train([np.flatnonzero(~rows) for rows in unseen], loss, schedule)
     network, head_weights = trainer.network(), task.classes.head_weights
     predictor = NetworkPredictor(network, head_weights, _tilt(task, np.arange(len(task))))
-    tilts = [partial(Features.linear, slopes=_tilt(task, np.flatnonzero(~rows))) for rows in unseen]
-
-    def embed(chances: np.ndarray, features: Features, unseen: np.ndarray) -> np.ndarray:
-        return weigh_heads(np.sqrt(chances) + from_unseen(tilts, features, unseen), head_weights)
-
-    def embed_unseen(features: Features, unseen: np.ndarray) -> np.ndarray:
-        return embed(network.held_out(features, unseen, len(head_weights)), features, unseen)
-
+    tilts = [_tilt(task, np.flatnonzero(~rows)) for rows in unseen]
+    members = [
+        NetworkPredictor(network.member(at), head_weights, tilt) for at, tilt in enumerate(tilts)
+    ]
     chances = network.held_out(task.features, unseen, len(head_weights))
-    points = embed(chances, task.features, unseen)
-    return Conditional(predictor, unseen, embed_unseen, points, chances)
+    linear = from_unseen([partial(Features.linear, slopes=t) for t in tilts], task.features, unseen)
+    points = weigh_heads(np.sqrt(chances) + linear, head_weights)
+    return Conditional(predictor, members, unseen, points, chances)
 
 
 def sharpen(
@@ -132,17 +133,8 @@ def _fit_foreign(task: Task, options: Options, unseen: np.ndarray, seed: int) ->
     full, *members = Parallel(options.n_jobs)(
         delayed(fit_learner)(one, options, seed) for one in tasks
     )
-
-    def embed_unseen(features: Features, unseen: np.ndarray) -> np.ndarray:
-        if isinstance(full, RegressorPredictor):
-            return from_unseen([member.embed for member in members], features, unseen)
-        return weigh_heads(np.sqrt(chances_unseen(features, unseen)), full.head_weights)
-
-    def chances_unseen(features: Features, unseen: np.ndarray) -> np.ndarray:
-        return from_unseen([partial(probabilities, member) for member in members], features, unseen)
-
+    points = from_unseen([member.embed for member in members], task.features, unseen)
     if isinstance(full, RegressorPredictor):
-        return Conditional(full, unseen, embed_unseen, embed_unseen(task.features, unseen), None)
-    chances = chances_unseen(task.features, unseen)
-    points = weigh_heads(np.sqrt(chances), full.head_weights)
-    return Conditional(full, unseen, embed_unseen, points, chances)
+        return Conditional(full, members, unseen, points, None)
+    chances = from_unseen([partial(probabilities, one) for one in members], task.features, unseen)
+    return Conditional(full, members, unseen, points, chances)

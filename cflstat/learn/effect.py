@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
 
 import numpy as np
 from scipy.special import softmax
@@ -10,9 +9,9 @@ from sklearn.base import is_classifier
 
 from cflstat.errors import CflstatError
 from cflstat.learn.basis import Basis, inputs_of, shape_values, term_values
-from cflstat.learn.features import Features, from_unseen
+from cflstat.learn.features import Features
 from cflstat.learn.foreign import fit_copy
-from cflstat.learn.model import Grouping, Learned
+from cflstat.learn.model import Embedding, Grouping, Learned
 from cflstat.learn.partition import cluster
 from cflstat.learn.predictors import EffectPredictor, Predictor, RegressorPredictor
 from cflstat.learn.selection import Selector
@@ -60,26 +59,28 @@ def learn_effect_groups(
 
     fold = deal(task.units, task.arm, EFFECT_FOLDS, rng)
     unseen = fold == np.arange(fold.max() + 1)[:, None]
-    some = scatter(len(points), _MOST_RANKED_ROWS)
-    features, final = task.features.take(some), np.sort(points[some], axis=0).T
 
-    def member(rows: np.ndarray) -> Callable[[Features], np.ndarray]:
-        """The model without `rows`, whose predictions are put on the final one's scale by rank.
+    def members() -> list[Embedding]:
+        some = scatter(len(points), _MOST_RANKED_ROWS)
+        features, final = task.features.take(some), np.sort(points[some], axis=0)
+        return [_by_rank(fit(np.flatnonzero(~rows), seed), features, final) for rows in unseen]
 
-        Shrinkage differs from fold to fold, so the final thresholds would not suit them raw.
-        """
-        model = fit(np.flatnonzero(~rows), seed)
-        own = np.sort(model.embed(features), axis=0).T
-        return lambda new: np.column_stack(list(map(_same_rank, model.embed(new).T, own, final)))
-
-    members = cache(lambda: list(map(member, unseen)))
-    return Learned(grouping, unseen, lambda *rows: from_unseen(members(), *rows), None)
+    return Learned(grouping, members, unseen, None)
 
 
-def _same_rank(values: np.ndarray, among: np.ndarray, wanted: np.ndarray) -> np.ndarray:
-    """The entries of `wanted` at the values' mid-ranks in `among`. Both are sorted."""
-    low, high = (np.searchsorted(among, values, side) for side in ("left", "right"))
-    return wanted[np.minimum((low + high) // 2, len(wanted) - 1)]
+def _by_rank(model: Predictor, features: Features, final: np.ndarray) -> Embedding:
+    """The model, with each prediction replaced by the `final` one of the same mid-rank.
+
+    Shrinkage differs from fold to fold, so a fold's raw predictions can all fall on one side of
+    the final thresholds although they rank its rows well.
+    """
+    own = np.sort(model.embed(features), axis=0)
+
+    def at_rank(values: np.ndarray, among: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+        low, high = (np.searchsorted(among, values, side) for side in ("left", "right"))
+        return wanted[np.minimum((low + high) // 2, len(wanted) - 1)]
+
+    return lambda new: np.column_stack(list(map(at_rank, model.embed(new).T, own.T, final.T)))
 
 
 def _fitter(task: EffectTask, options: Options) -> Callable[[np.ndarray | slice, int], Predictor]:

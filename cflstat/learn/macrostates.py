@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
@@ -12,9 +11,9 @@ from cflstat.learn.bins import classify
 from cflstat.learn.conditional import FOLDS, fit_conditional, sharpen
 from cflstat.learn.features import Features
 from cflstat.learn.judge import Judge
-from cflstat.learn.model import FoldEmbedding, Grouping, Information, Learned
+from cflstat.learn.model import Grouping, Information, Learned
 from cflstat.learn.partition import Partition, cluster, group_means
-from cflstat.learn.predictors import NetworkPredictor, probabilities
+from cflstat.learn.predictors import NetworkPredictor, Predictor, probabilities
 from cflstat.learn.task import Options, Task, standardised
 from cflstat.limits import MAX_K
 from cflstat.runtime import child_seed
@@ -40,7 +39,7 @@ class _Candidate:
     grouping: Grouping
     labels: np.ndarray
     held_out: np.ndarray
-    embed_unseen: FoldEmbedding
+    members: Sequence[Predictor]
 
 
 def make_task(
@@ -83,7 +82,8 @@ def learn_macrostates(
     search = _Search(task, options, rng, least_share)
     best = search.best()
     grouping = best.grouping.ordered(best.labels, task.ranking, task.weights)
-    return Learned(grouping, search.unseen, best.embed_unseen, search.information(best))
+    members = [member.embed for member in best.members]
+    return Learned(grouping, lambda: members, search.unseen, search.information(best))
 
 
 def row_deviations(chances: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -220,7 +220,7 @@ class _Search:
             Grouping(self._conditional.predictor, partition),
             partition.label(self._points),
             partition.label(self._conditional.held_out_points),
-            self._conditional.embed_unseen,
+            self._conditional.members,
         )
 
     def _sharpened(self, rough: _Candidate, effort: float) -> _Candidate:
@@ -238,11 +238,12 @@ class _Search:
             self._options.device,
         )
         grouping = Grouping(gate, Partition.nearest(np.eye(k)))
-        features, embed_unseen = self._task.features, partial(gate.network.held_out, heads=1)
-        held_out = grouping.partition.label(embed_unseen(features, self.unseen))
-        return _Candidate(grouping, grouping.label(features), held_out, embed_unseen)
+        features, network = self._task.features, gate.network
+        held_out = network.held_out(features, self.unseen, heads=1).argmax(axis=1)
+        members = [replace(gate, network=network.member(at)) for at in range(len(self.unseen))]
+        return _Candidate(grouping, grouping.label(features), held_out, members)
 
 
 def _merged(fine: _Candidate, groups: np.ndarray) -> _Candidate:
     grouping = replace(fine.grouping, partition=fine.grouping.partition.renamed(groups))
-    return _Candidate(grouping, groups[fine.labels], groups[fine.held_out], fine.embed_unseen)
+    return _Candidate(grouping, groups[fine.labels], groups[fine.held_out], fine.members)

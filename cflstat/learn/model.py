@@ -1,19 +1,17 @@
 """A finished rule for assigning macrostates. Using it needs no torch."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cflstat.learn.features import Features
+from cflstat.learn.features import Features, from_unseen
 from cflstat.learn.partition import Partition, group_means
 from cflstat.learn.predictors import Predictor
 from cflstat.runtime import chunks, in_threads
 
 _CHUNK = 8_192
-
-# (features, members by rows) -> each row's point, from the members that are marked for it
-FoldEmbedding = Callable[[Features, np.ndarray], np.ndarray]
+Embedding = Callable[[Features], np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -58,12 +56,13 @@ class Grouping:
 class Learned:
     """A grouping, and the ensemble behind it.
 
-    `unseen` marks, for each member, the training rows that it never saw.
+    `members` makes its models, which only out-of-fold labels need. `unseen` marks, for each, the
+    training rows that it never saw.
     """
 
     grouping: Grouping
+    members: Callable[[], Sequence[Embedding]]
     unseen: np.ndarray
-    embed_unseen: FoldEmbedding
     information: Information | None
 
     def out_of_fold(self, features: Features, kin: np.ndarray, labels: np.ndarray) -> np.ndarray:
@@ -72,11 +71,11 @@ class Learned:
         `kin` is a training row of each row's unit. Where it is -1, no model saw the unit, and
         the final label in `labels` stands.
         """
-        seen, found = np.flatnonzero(kin >= 0), labels.copy()
+        seen, found, members = np.flatnonzero(kin >= 0), labels.copy(), self.members()
 
         def relabel(part: slice) -> None:
             rows = seen[part]
-            points = self.embed_unseen(features.take(rows), self.unseen[:, kin[rows]])
+            points = from_unseen(members, features.take(rows), self.unseen[:, kin[rows]])
             found[rows] = self.grouping.partition.label(points)
 
         list(in_threads(relabel, chunks(len(seen), _CHUNK)))

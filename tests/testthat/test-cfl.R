@@ -90,3 +90,67 @@ test_that("a fit saved without data prints and predicts", {
   expect_identical(cfl_load(path)$text, fit$text)
   expect_identical(predict(cfl_load(path), trial), fit$labels)
 })
+
+test_that("effects in the user's groups are the means of the exported scores", {
+  needs_python()
+  trial <- make_trial()
+  fit <- cfl(y ~ x0 + x1, trial, treatment = d, propensity = "design")
+  scores <- cfl_scores(fit)[, "1 - 0"]
+  table <- tidy(cfl_effects(fit, by = x1 > 0))
+  expect_equal(table$estimate, as.vector(tapply(scores, trial$x1 > 0, mean)))
+  errors <- tapply(scores, trial$x1 > 0, function(own) sd(own) / sqrt(length(own)))
+  expect_equal(table$std.error, as.vector(errors))
+  expect_equal(tidy(fit)$n, tabulate(fit$labels))
+  treated <- tidy(cfl_effects(fit, estimand = "ATT"))
+  expect_equal(sum(treated$share * treated$estimate), unname(coef(cfl_ate(fit, "ATT"))))
+
+  fails <- function(code, message) expect_error(code, message, class = "cflstat_error")
+  fails(cfl_effects(fit, by = y > 5), "'y' is no pre-treatment")
+  fails(cfl_projection(fit, I(x0 * d)), "'d' is no pre-treatment")
+  fails(cfl_effects(fit, by = fit$labels == 3), "cfl_heldout_labels")
+  fails(cfl_interaction_test(y ~ 1, trial, d, predict(fit, trial)), "cfl_heldout_labels")
+  fails(cfl_interaction_test(y ~ 1, augment(fit), d, .label), "cfl_heldout_labels")
+  expect_s3_class(cfl_interaction_test(x0 ~ 1, trial, d, fit$labels), "cfl_test")
+})
+
+test_that("fresh rows validate a fit, a loaded fit and a fit to a match", {
+  needs_python()
+  trial <- make_trial(2400)
+  old <- trial[1:1200, ]
+  new <- trial[-(1:1200), ]
+  near <- function(result) {
+    expect_true(all(abs(coef(result) - c(0, 2)) < 4 * tidy(result)$std.error))
+  }
+  fit <- cfl(I(y - 5) ~ poly(x0, 2) + x1, old, treatment = d == 1, target = "effect", k = 2)
+  near(found <- cfl_validate(fit, new))
+  expect_equal(tidy(found)$n, tabulate(predict(fit, new)))
+  expect_lt(found$interaction_test$p.value, 1e-6)
+  expect_error(cfl_validate(fit, trial), "repeats rows", class = "cflstat_error")
+  expect_error(cfl_validate(fit, new[new$d == 1, ]), "lack arm", class = "cflstat_error")
+
+  cfl_save(cfl(y ~ x0 + x1, old, treatment = d, target = "effect", k = 2), path <- tempfile())
+  near(cfl_validate(cfl_load(path), new))
+  matched <- cfl(y ~ x0 + x1, cfl_match(d ~ x0, old, caliper = 0.2), target = "effect", k = 2)
+  near(cfl_validate(matched, cfl_match(d ~ x0, new, caliper = 0.2)))
+})
+
+test_that("pairs give the paired standard error", {
+  needs_python()
+  pairs <- transform(make_trial(400), pair = rep(1:200, each = 2), d = rep(0:1, 200))
+  pairs$y <- rep(3 * rnorm(200), each = 2) + pairs$d + rnorm(400)
+  fit <- cfl(y ~ x0, pairs, treatment = d, propensity = "design", strata = pair)
+  paired <- t.test(pairs$y[pairs$d == 1] - pairs$y[pairs$d == 0])
+  expect_equal(tidy(cfl_ate(fit))$std.error, paired$stderr, tolerance = 0.03)
+})
+
+test_that("a fit that release 0.1 wrote with saveRDS keeps its numbers, and says whose they are", {
+  fit <- readRDS(test_path("format1.rds"))
+  expect_output(print(fit), "stored by cflstat 0.1")
+  expect_output(print(cfl_effects(fit)), "stored by cflstat 0.1")
+  expect_equal(unname(coef(fit)), c(0.124937836628, 1.849448333546))
+  needs_python()
+  expect_equal(coef(cfl_effects(fit, level = 0.9)), coef(fit))
+  expect_equal(unname(coef(cfl_ate(fit, level = 0.9))), 0.908076465063)
+  expect_identical(predict(fit, fit$data), fit$labels)
+  expect_length(coef(cfl_effects(fit, by = x1 > 0)), 2)
+})

@@ -1,0 +1,54 @@
+# Python sees an expression's result as an opaque column, so only R can tell what it was made from.
+
+refuse_inside <- function(terms, names, repair) {
+  calls <- Filter(is.call, as.list(attr(stats::delete.response(terms), "variables"))[-1])
+  inside <- intersect(unlist(names), unlist(lapply(calls, all.vars)))
+  if (length(inside)) abort("'", inside[1], "' is part of a covariate's expression. ", repair)
+}
+
+outcome_names <- function(fit) {
+  if (is.null(fit$terms)) fit$outcome_sources else all.vars(fit$terms[[2]])
+}
+
+# The columns that an argument reads, by bare or quoted name.
+names_read <- function(expression, data, env) {
+  found <- names(columns_of(expression, data, env, "groups"))
+  intersect(c(all.vars(expression), found), names(data))
+}
+
+refuse_posttreatment <- function(fit, expression, data, env, outcome = NULL) {
+  if (is.null(expression) || !is.data.frame(data)) {
+    return(invisible())
+  }
+  data <- plain_table(data)
+  outcomes <- c(outcome_names(fit), names_read(outcome, data, env))
+  late <- c(setdiff(outcomes, covariate_names(fit)), fit$assigned)
+  read <- intersect(names_read(expression, data, env), late)
+  if (length(read)) {
+    abort(
+      "'", read[1], "' is no pre-treatment covariate: it is the treatment, the instrument or part ",
+      "of the outcome. Leave out whatever reads it."
+    )
+  }
+}
+
+# Groups written from fit$labels, predict() or augment()'s .label, for the outcome behind them.
+refuse_final_labels <- function(expression, outcomes, data, env) {
+  symbols <- all.names(expression)
+  learned_from <- if (".label" %in% symbols) attr(data, "cfl_outcomes")
+  if (any(c("labels", "predict") %in% symbols)) {
+    for (fit in mget(all.vars(expression), env, inherits = TRUE, ifnotfound = list(NULL))) {
+      if (inherits(fit, "cfl_fit") && is.data.frame(fit$data)) {
+        same <- function(name) identical(fit$data[[name]], data[[name]])
+        learned_from <- c(learned_from, Filter(same, outcome_names(fit)))
+      }
+    }
+  }
+  if (any(outcomes %in% learned_from)) {
+    abort(
+      "These groups come from fit$labels, which were learned from this outcome on these rows, so ",
+      "a test across them would give false discoveries. Use cfl_interaction_test(fit), or pass ",
+      "cfl_heldout_labels(fit)."
+    )
+  }
+}

@@ -1,0 +1,40 @@
+#' The macrostates' effects on fresh rows
+#'
+#' `cfl_validate()` freezes the macrostates, and estimates their effects on rows that took no part
+#' in the fit. A table that lacks an arm, or that repeats the fitted rows, is refused.
+#'
+#' @param fit A result of [cfl()] or [cfl_load()].
+#' @param data Fresh rows with the fit's outcome, covariates and design columns. For a fit to a
+#'   match, a match of the fresh rows.
+#' @param level The intervals' confidence level.
+#' @return Estimates, whose table sets the fit's own beside the new ones, with the `overall` effect
+#'   and the `interaction_test` on the fresh rows.
+#' @examplesIf cfl_ready()
+#' nsw <- cfl_dataset("nsw")
+#' odd <- seq_len(nrow(nsw)) %% 2 == 1
+#' fit <- cfl(re78 ~ age + educ + re75, nsw[odd, ], treatment = treat, propensity = "design", k = 2)
+#' cfl_validate(fit, nsw[!odd, ])
+#' @export
+cfl_validate <- function(fit, data, level = 0.95) {
+  if (missing(data)) abort("Give the fresh rows as `data`.")
+  if (inherits(data, "matchit")) data <- as_cfl_match(data)
+  matched <- if (inherits(data, "cfl_match")) data
+  table <- plain_table(if (is.null(matched)) data else matched$data)
+  design <- if (is.null(matched)) ask(fit, "_design_columns") else matched$design_columns
+  columns <- c(
+    predictor_columns(expect_class(fit, "cfl_fit"), table, outcomes = TRUE),
+    do.call(c, lapply(design, design_column, fit$computed_design, table))
+  )
+  options <- list(level = level, data = if (!is.null(matched)) whole_reference(matched))
+  ask(fit, "validate", options, columns)
+}
+
+# A design column of new rows. One that was computed is computed again, from their columns alone.
+design_column <- function(name, computed, data) {
+  expression <- computed[[name]]
+  if (is.null(expression) || name %in% names(data)) {
+    return(named_columns(name, data, "A design column"))
+  }
+  named_columns(all.vars(expression), data, "A design column")
+  stats::setNames(columns_of(expression, data, globalenv(), name), name)
+}

@@ -1,0 +1,60 @@
+"""What goes wrong without each margin of `cflstat.infer.margins`: per cent, with and without it."""
+
+import re
+from unittest.mock import patch
+
+import numpy as np
+from common import arguments, covered, header, percent, rejects, repeat, row
+from generator import draw_experiment
+from observational import FORMULA, observe
+
+import cflstat as cs
+
+
+def fit_and_effect(seed, target, **levels):
+    study = draw_experiment(seed, effect="constant", **levels)
+    fit = cs.cfl(study.formula, study.data, target=target, seed=seed, **study.options)
+    return fit, np.repeat(study.effects[0], fit.k)
+
+
+def coverage_with_few_clusters(seed):
+    fit, effect = fit_and_effect(seed, "outcome", rows=300, assignment="whole clusters")
+    return covered(fit.effects().tidy(), effect).mean()
+
+
+def coverage_of_learned_effects(seed):
+    fit, effect = fit_and_effect(seed, "effect", rows=600)
+    return covered(fit.effects().tidy(), effect).mean()
+
+
+def false_alarms_between_learned_effects(seed):
+    return rejects(fit_and_effect(seed, "effect", rows=600)[0].interaction_test())
+
+
+def coverage_after_mahalanobis_matching(seed):
+    data = observe(1_000, np.random.default_rng([seed, 5]), 0, 0.5)
+    return covered(cs.match(FORMULA, data, distance="mahalanobis").effect("y").tidy(), 1).mean()
+
+
+# For each margin: what measures the need, and what stands in for the margin when it is left out.
+CASES = {
+    "degrees_of_freedom": (coverage_with_few_clusters, lambda mass: np.full(mass.shape[1], 1e6)),
+    "label_error": (coverage_of_learned_effects, lambda inside, outside: np.zeros(len(inside))),
+    "gatekept": (false_alarms_between_learned_effects, lambda between, anywhere: between),
+    "remaining_bias": (coverage_after_mahalanobis_matching, lambda one, other: np.zeros(len(one))),
+}
+
+
+def run(margin, measure, stand_in, seed):
+    with patch(f"cflstat.infer.margins.{margin}", stand_in):
+        without = measure(seed)
+    return {"with": measure(seed), "without": without}
+
+
+if __name__ == "__main__":
+    options = arguments(__doc__, runs=400, first_seed=400_000)
+    header("Margin", "Measure", "With", "Without")
+    for name, case in CASES.items():
+        if re.search(options.only, name):
+            shares = repeat(run, options.seeds, name, *case).mean()
+            row(f"`{name}`", case[0].__name__.replace("_", " "), *map(percent, shares))
