@@ -41,7 +41,10 @@ CASES = {
     "degrees_of_freedom": (coverage_with_few_clusters, lambda mass: np.full(mass.shape[1], 1e6)),
     "label_error": (coverage_of_learned_effects, lambda inside, outside: np.zeros(len(inside))),
     "gatekept": (false_alarms_between_learned_effects, lambda between, anywhere: between),
-    "remaining_bias": (coverage_after_mahalanobis_matching, lambda one, other: np.zeros(len(one))),
+    "remaining_bias": (
+        coverage_after_mahalanobis_matching,
+        lambda gap, influence: np.zeros(len(gap)),
+    ),
 }
 
 

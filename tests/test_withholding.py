@@ -105,15 +105,17 @@ def test_the_methods_name_the_errors_that_were_computed(tmp_path):
         )
 
 
-@pytest.mark.parametrize(("treated", "note"), [(35, "do not count the bias"), (90, "are widened")])
-def test_notes_on_a_coarse_match_are_true(treated, note):
-    data = pd.DataFrame(np.random.default_rng(0).normal(size=(400, 13))).add_prefix("x")
+@pytest.mark.parametrize(("treated", "widened"), [(35, False), (90, True)])
+def test_notes_on_a_coarse_match_are_true(treated, widened):
+    data = pd.DataFrame(np.random.default_rng(0).normal(size=(400, 12))).add_prefix("x")
     data["d"] = 1 * (data.index < treated)
-    found = cs.match("d ~ . - x0", data, distance="mahalanobis")
-    effect, pairs = found.effect("x0"), data["x0"].to_numpy()[found.pairs.to_numpy()]
-    assert note in " ".join(effect.notes)
+    data["x0"] += data["d"]
+    data["y"] = 3 * data["x0"] + np.random.default_rng(1).normal(size=400)
+    found = cs.match("d ~ . - y", data, distance="mahalanobis")
+    effect, pairs = found.effect("y"), data["y"].to_numpy()[found.pairs.to_numpy()]
+    assert ("errors count the bias" if widened else "do not count the bias") in effect.notes[1]
     plain = pd.Series(pairs[:, 0] - pairs[:, 1]).sem()
-    assert (effect.std_error == pytest.approx(plain, rel=0.02)) or note == "are widened"
+    assert (effect.std_error > 1.05 * plain) == widened
 
 
 def test_a_signal_is_found_among_clustered_pupils(real_data):

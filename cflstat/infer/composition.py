@@ -33,9 +33,9 @@ def profile_means(
         return group_ratios(moment, labels, groups.k, sample)
 
     def with_bias(column: Column) -> Linearised:
-        printed = means(column, groups.labels)
-        gap = margins.remaining_bias(printed.estimate, means(column, groups.scored).estimate)
-        return replace(printed, bias=gap)
+        printed, unseen = means(column, groups.labels), means(column, groups.scored)
+        gap, noise = printed.estimate - unseen.estimate, printed.influence - unseen.influence
+        return replace(printed, bias=margins.remaining_bias(gap, noise))
 
     return side_by_side(
         [*map(with_bias, outcomes), *(means(column, groups.labels) for column in covariates)]

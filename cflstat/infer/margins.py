@@ -36,10 +36,12 @@ def gatekept(between_groups: float, any_heterogeneity: float) -> float:
     return max(between_groups, any_heterogeneity)
 
 
-def remaining_bias(biased: np.ndarray, corrected: np.ndarray) -> np.ndarray:
-    """The bias of an estimate that must be reported as it is, measured against a corrected one.
+def remaining_bias(gap: np.ndarray, influence: np.ndarray) -> np.ndarray:
+    """The bias of an estimate that must be reported as it is, from its gap to a corrected one.
 
-    Its square is added to the variance, which gives the mean squared error. It applies to matches
-    that stay unbalanced however many rows there are, and to the profile's mean outcomes.
+    E[gap^2] = bias^2 + var(gap), where `influence` gives the variance. Adding bias^2 to the
+    estimate's own variance gives its mean squared error. It applies to matches that stay
+    unbalanced however many rows there are, and to the profile's mean outcomes.
     """
-    return np.nan_to_num(biased - corrected)
+    gap = np.nan_to_num(gap)
+    return np.sign(gap) * np.sqrt(np.maximum(gap**2 - (influence**2).sum(axis=0), 0))

@@ -18,6 +18,7 @@ from cflstat.matching.propensity import Regressors, solve_curvature
 
 _NEIGHBOURS = 9
 _FEWEST_ROWS = 5
+_ROWS_A_TERM = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,20 +37,23 @@ class Estimator:
         variance counts that bias. `outcome` may be missing on rows that the design does not use.
         """
         plain = self._estimate(design, outcome)
-        terms, smaller = (
-            len(self.covariates.centre) + 1,
-            min(np.bincount(design.treated[design.mass > 0], minlength=2)),
-        )
-        if self.adjust is not None or plain.withheld[0] or smaller < 3 * terms:
+        most_terms = min(np.bincount(design.treated[design.mass > 0], minlength=2)) / _ROWS_A_TERM
+        if self.adjust is not None or plain.withheld[0] or self.covariates.terms > most_terms:
             return plain, 0.0
-        adjusted = replace(self, adjust=self.covariates)._estimate(design, outcome)
-        gap = float(plain.estimate[0] - adjusted.estimate[0])
-        # Part of the gap is noise that the standard error already counts.
-        squared_bias = max(gap**2 - ((plain.influence - adjusted.influence) ** 2).sum(), 0)
-        variance = (plain.influence**2).sum()
+
+        def bias(regressors: Regressors) -> tuple[float, np.ndarray]:
+            """The gap to an adjusted estimate, and the part of it that is not noise."""
+            adjusted = replace(self, adjust=regressors)._estimate(design, outcome)
+            gap, noise = plain.estimate - adjusted.estimate, plain.influence - adjusted.influence
+            return float(gap[0]), margins.remaining_bias(gap, noise)
+
+        gap, linear = bias(self.covariates)
+        notable = abs(linear[0]) > np.linalg.norm(plain.influence) / 2
         if design.plan.coarse:
-            plain = replace(plain, bias=margins.remaining_bias(plain.estimate, adjusted.estimate))
-        return plain, gap if squared_bias > variance / 4 else 0.0
+            # Partners lie nearer the centre than those they serve, which only squares can show.
+            curved = self.covariates.with_squares()
+            plain = replace(plain, bias=linear if curved.terms > most_terms else bias(curved)[1])
+        return plain, gap if notable else 0.0
 
     def _estimate(self, design: Design, outcome: np.ndarray) -> Linearised:
         treated, rows = design.treated, len(outcome)
@@ -164,7 +168,7 @@ def _room(leverage: np.ndarray) -> np.ndarray:
 def _products(
     x: Regressors, values: np.ndarray, weights: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    reach, gram = np.zeros(len(x.centre) + 1), np.zeros((len(x.centre) + 1,) * 2)
+    reach, gram = np.zeros(x.terms), np.zeros((x.terms, x.terms))
     for rows, matrix in x.chunks():
         reach += matrix @ values[rows]
         gram += (matrix * weights[rows]) @ matrix.T

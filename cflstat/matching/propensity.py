@@ -1,7 +1,7 @@
 """The propensity score: a logit, any classifier, or the user's own."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -22,12 +22,16 @@ _OVERFITTING = 0.02
 
 @dataclass(frozen=True, eq=False)
 class Regressors:
-    """A constant and the standardised regressors, built a chunk at a time to keep memory low."""
+    """A constant and the standardised regressors, built a chunk at a time to keep memory low.
+
+    The squares of those numbered in `curved` follow them.
+    """
 
     frame: ModelFrame
     rows: int
     centre: np.ndarray
     scale: np.ndarray
+    curved: tuple[int, ...] = ()
 
     @classmethod
     def of(cls, frame: ModelFrame, rows: int) -> "Regressors":
@@ -36,23 +40,31 @@ class Regressors:
         centre = np.array([values.mean() for values in some])
         return cls(frame, rows, centre[:, None], np.where(spreads > 0, spreads, 1)[:, None])
 
+    @property
+    def terms(self) -> int:
+        return 1 + len(self.centre) + len(self.curved)
+
+    def with_squares(self) -> "Regressors":
+        some = self.at(scatter(self.rows, 2_000))
+        return replace(self, curved=tuple(i for i, x in enumerate(some) if len(np.unique(x)) > 2))
+
     def at(self, rows: np.ndarray | slice) -> np.ndarray:
         """Regressors by rows."""
         columns = [column.values for column in self.frame.regressors(rows)]
         matrix = np.array([np.ones(len(columns[0])), *columns])
         matrix[1:] -= self.centre
         matrix[1:] /= self.scale
-        return matrix
+        return np.vstack([matrix, matrix[list(self.curved)] ** 2]) if self.curved else matrix
 
     def chunks(self) -> Iterator[tuple[slice, np.ndarray]]:
-        size = max(_CHUNK_CELLS // (len(self.centre) + 1), 4_096)
+        size = max(_CHUNK_CELLS // self.terms, 4_096)
         for start in range(0, self.rows, size):
             yield (rows := slice(start, start + size)), self.at(rows)
 
 
 def logit_odds(x: Regressors, treated: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Log-odds from an unpenalised logistic regression."""
-    slopes = np.zeros(len(x.centre) + 1)
+    slopes = np.zeros(x.terms)
     slopes[0] = np.log((weights @ treated) / (weights @ ~treated))
     if x.rows > 3 * _PILOT_ROWS:  # a pilot leaves two or three steps for all the rows
         some = scatter(x.rows, _PILOT_ROWS)

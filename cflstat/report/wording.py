@@ -202,7 +202,9 @@ def matching_bias(terms: Iterable[str], counted: Iterable[bool]) -> str:
             f"For {'; '.join(missed)} the errors do not count the bias that this coarse a match"
             " leaves, because too few rows are there to estimate it. See balance()."
         )
-    return "The errors are widened for the bias that this coarse a match leaves."
+    return (
+        "The errors count the bias that this coarse a match leaves, as a regression estimates it."
+    )
 
 
 def imbalances(terms: Iterable[str], biases: Iterable[float]) -> list[str]:
