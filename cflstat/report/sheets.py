@@ -130,21 +130,16 @@ def _estimates(result: Estimates, table: pd.DataFrame) -> Sheet:
 
 
 def _described(table: pd.DataFrame) -> dict[str, list[str]]:
-    """The columns that say whom each effect is about. Means get their effect's decimals."""
-
-    def beside_errors(name: str) -> list[str]:
-        return [
-            numbers([one], error)[0]
-            for one, error in zip(table[name], table["std_error"], strict=True)
-        ]
-
+    """The columns that say whom each effect is about."""
+    outcomes = table["control_mean"].groupby(table["outcome"], sort=False)
     columns = {
         "rows": [f"{rows:,}" for rows in table["n"]],
         "share": ["-" if math.isnan(share) else f"{share:.0%}" for share in table["share"]],
-        "control mean": beside_errors("control_mean"),
+        "control mean": [text for _, means in outcomes for text in numbers(means)],
     }
     if "fitted_estimate" in table:
-        columns["fitted"] = beside_errors("fitted_estimate")
+        pairs = zip(table["fitted_estimate"], table["std_error"], strict=True)
+        columns["fitted"] = [numbers([fitted], error)[0] for fitted, error in pairs]
     return columns
 
 

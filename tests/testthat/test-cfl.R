@@ -59,7 +59,7 @@ test_that("the usual methods agree with one another", {
   expect_identical(augment(fit)$.macrostate, cfl_heldout_labels(fit))
   expect_identical(glance(fit)$nobs, 600L)
   expect_equal(colSums(cfl_membership(fit)), c(`1` = 1, `2` = 1))
-  summary <- modelsummary::modelsummary(list(fit, cfl_ate(fit)), output = "data.frame")
+  summary <- modelsummary::modelsummary(list(fit, cfl_ate(fit, "ATE")), output = "data.frame")
   expect_contains(summary$term, c("macrostate 2", "ATE"))
 })
 
