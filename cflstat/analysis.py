@@ -142,7 +142,7 @@ def cfl(
         from cflstat.stages import Stages  # loads torch, so bad input is refused before it
 
         with one_thread():
-            stages, findings, scores, tally = Stages(sample, settings), None, None, None
+            stages, findings, scores = Stages(sample, settings), None, None
             if study.treatment is not None:
                 begin("scoring rows")
                 scores = stages.scores
@@ -158,12 +158,11 @@ def cfl(
                 trial = Trial(sample, scores, groups, study.default_estimand)
                 lost = attrition(table, study, outcomes, covariates, sample, model, labels)
                 findings = gather(trial, stages.features, stages.basis, lost, settings.seed)
-                tally = repeats.tally(model.row_hashes(sample))
             begin("describing")
             description = replace(
                 describe(sample, labels.astype(np.intp), account, learned.information, notes),
                 outcome_digests=provenance.digests(table, parsed.own_outcome_sources),
-                tally=tally,
+                **_tallies(model, table, study, sample),
             )
             rows = Rows(table.index, sample, labels, out_of_fold, None, scores)
             contents = Contents(__version__, settings, description, model, findings, rows)
@@ -176,6 +175,16 @@ def cfl(
     for caution in cautions:
         warnings.warn(caution, CflstatWarning, stacklevel=2)
     return Fit(contents, table if drawn is None else None)
+
+
+def _tallies(model: Model, table: Table, study: Study, sample: Sample) -> dict[str, Any]:
+    """What `Fit.validate` knows these rows by."""
+    if study.treatment is None:
+        return {}
+    hashes = {"tally": model.row_hashes(sample)}
+    if study.cluster is not None:
+        hashes["cluster_tally"] = model.member_hashes(sample, table.factor(study.cluster))
+    return {name: repeats.tally(own) for name, own in hashes.items()}
 
 
 def _check_roles(formula: Formula, study: Study, target: str) -> None:

@@ -15,6 +15,7 @@ from cflstat.infer.covariance import Linearised, withheld_test
 from cflstat.infer.diagnostics import balance_table, diagnostics_table, overlap_table
 from cflstat.infer.effects import Trial
 from cflstat.infer.heterogeneity import heterogeneity_test
+from cflstat.infer.panel import with_own_trends
 from cflstat.infer.regression import choose_vcov
 from cflstat.infer.scores import ESTIMANDS, Scores
 from cflstat.learn.basis import Basis
@@ -72,7 +73,7 @@ def gather(trial: Trial, features: Features, basis: Basis, lost: np.ndarray, see
         balance=balance,
         overlap=overlap_table(sample, scores) if isinstance(scores, Scores) else None,
         agreement=float(np.mean(groups.scored == groups.labels)),
-        vcov="jackknife" if isinstance(scores, Scores) else choose_vcov(None, sample),
+        vcov=_vcov(trial),
         small_strata=sample.small_strata is not None,
     )
 
@@ -84,6 +85,14 @@ def layout_of(trial: Trial) -> Layout:
 
 def group_effects(trial: Trial, effects: Linearised) -> GroupEffects:
     return GroupEffects(effects.joint(), trial.shares().ravel(), trial.control_means().ravel())
+
+
+def _vcov(trial: Trial) -> str:
+    if isinstance(trial.scores, Scores):
+        return "jackknife"
+    each = choose_vcov(None, with_own_trends(trial.sample, trial.groups.scored))
+    overall = choose_vcov(None, trial.sample)
+    return each if each == overall else f"{each} ({overall} for the overall effect)"
 
 
 def _interaction(trial: Trial, effects: Linearised, anywhere: HypothesisTest) -> HypothesisTest:

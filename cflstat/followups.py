@@ -22,7 +22,7 @@ def trial_for(
 ) -> tuple[Trial, RowAccount]:
     """The same groups, with scores for other outcomes."""
     sample, kept, account = with_outcomes(trial.sample, outcomes)
-    check_size(sample, 1)
+    check_size(sample, None)
     check_arms(sample)
     scores, groups = Stages(sample, settings).scores, trial.groups.take(kept)
     return Trial(sample, scores, groups, trial.estimand), account

@@ -48,13 +48,18 @@ class Model:
         covariates = self.encoder.aligned(sample.covariates)
         return repeats.row_hashes([sample.outcomes[0].values, sample.arm, *covariates])
 
+    def member_hashes(self, sample: Sample, cluster: Column) -> np.ndarray:
+        """Of each row's cluster and covariates, which a later wave of the same people shares."""
+        names = repeats.name_codes(cluster.levels or (), cluster.codes[sample.rows])
+        return repeats.row_hashes([names, *self.encoder.aligned(sample.covariates)])
+
 
 @dataclass(frozen=True, eq=False)
 class Description:
     """`profile` has a row for each macrostate and a last one for all rows; `spread` its SDs.
 
-    `partitions` counts those of a Dask table. `outcome_digests` and `tally` let the fit recognise
-    its own rows without holding any: see `provenance` and `data.repeats`.
+    `partitions` counts those of a Dask table. `outcome_digests` and the tallies let the fit
+    recognise its own rows without holding any: see `provenance` and `data.repeats`.
     """
 
     k: int
@@ -70,6 +75,7 @@ class Description:
     outcome_levels: tuple[tuple[str, ...] | None, ...] = ()
     outcome_digests: tuple[str, ...] = ()
     tally: np.ndarray | None = None
+    cluster_tally: np.ndarray | None = None
 
     @property
     def sizes(self) -> np.ndarray:

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from cflstat.data.sample import Sample
+from cflstat.infer.assignment import design_chances, weights_follow_arms
 from cflstat.infer.diagnostics import check_overlap
 from cflstat.infer.panel import panel_scores
 from cflstat.infer.scores import PanelScores, Scores
@@ -54,13 +55,18 @@ class Stages:
     def scores(self) -> Scores | PanelScores:
         return self.scores_for(np.array([measure.values for measure in self.sample.measures()]))
 
+    @cached_property
+    def weighted_shares(self) -> bool:
+        """Whether the arms' shares are of weight. In a trial, chance alone must not move them."""
+        return self.settings.study.propensity == "estimate" or weights_follow_arms(self.sample)
+
     def scores_for(self, outcomes: np.ndarray) -> Scores | PanelScores:
         sample = self.sample
         if sample.absorb:
             return panel_scores(sample, outcomes)
         known = self.settings.study.propensity != "estimate"
         variables = modelled_variables(sample, outcomes)
-        fitted = self.cross_fit(variables, design_chances(sample, known), known)
+        fitted = self.cross_fit(variables, design_chances(sample, self.weighted_shares), known)
         scores = make_scores(sample, outcomes, fitted, known)
         if not known:
             check_overlap(sample, scores)
@@ -104,7 +110,11 @@ class Stages:
         units = self.sample.units
         kin = np.full(units.max() + 1, -1)
         kin[units[self._pool]] = np.arange(len(self._pool))
-        return learned.out_of_fold(self.features, kin[units], labels)
+        unseen = learned.out_of_fold(self.features, kin[units], labels)
+        # A row that outweighs the rest of a group must cost its own group the interval, no other.
+        mass = self.sample.weights**2
+        dominant = mass > np.bincount(labels, mass)[labels] / 2
+        return np.where(dominant, labels, unseen)
 
     @property
     def chance_options(self) -> Options:
@@ -197,11 +207,3 @@ def make_scores(sample: Sample, outcomes: np.ndarray, fitted: Predictions, known
     if sample.instrument is None:
         return scores
     return replace(scores, taken=sample.arm.astype(float), uptake=fitted.means[-1])
-
-
-def design_chances(sample: Sample, known: bool, counts: np.ndarray | None = None) -> np.ndarray:
-    """Rows by arms: the given propensity, or else the arms' shares of `counts` within strata."""
-    if sample.propensity is not None:
-        return np.column_stack([1 - sample.propensity, sample.propensity])
-    counts = (sample.arm_counts(weighted=not known) if counts is None else counts) + 1e-9
-    return (counts / counts.sum(axis=1, keepdims=True))[sample.stratum]

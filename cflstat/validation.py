@@ -34,10 +34,14 @@ def fresh_trial(
     sample, account = build_sample(table, study, outcomes, covariates, excluded=excluded)
     _require_arms(sample.arms, arms, study)
     sample = _coded_as_fitted(sample, contents, findings)
-    check_size(sample, 1)
+    check_size(sample, None)
     check_arms(sample)
     check_propensity(table, study, sample)
     _refuse_fitted_rows(sample, contents, model)
+    if study.cluster is not None and (tally := contents.description.cluster_tally) is not None:
+        _refuse_fitted_clusters(
+            tally, model.member_hashes(sample, table.factor(study.cluster)), study
+        )
     groups = Groups(model.label(sample.covariates), findings.layout.groups)
     scores = Stages(sample, replace(settings, study=study)).scores
     return Trial(sample, scores, groups, findings.estimand), account
@@ -112,4 +116,13 @@ def _refuse_fitted_rows(sample: Sample, contents: Contents, model: Model) -> Non
         raise CflstatError(
             "The new table repeats rows that the macrostates were learned from, which would flatter"
             " them. Pass only rows that took no part in the fit."
+        )
+
+
+def _refuse_fitted_clusters(tally: np.ndarray, hashes: np.ndarray, study: Study) -> None:
+    if repeats.too_even(tally, repeats.tally(hashes, len(tally))):
+        raise CflstatError(
+            f"The new rows have the fitted rows' values of {study.cluster!r} and covariates, so"
+            " they come from the same clusters and would repeat their noise. Pass other clusters."
+            " If these are others, give them names of their own."
         )

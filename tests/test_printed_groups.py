@@ -116,6 +116,8 @@ def test_a_match_brings_its_estimand(estimand, options):
     assert f"Overall effect ({estimand} in the matched sample)" in str(fit)
     truth = data["tau"][data["d"] == (estimand == "ATT")].mean()
     assert abs(fit.ate().estimate - truth) < 3 * fit.ate().std_error < 0.45
+    with pytest.raises(cs.CflstatError, match="cannot give the ATE"):
+        fit.ate("ATE")
     gaps = fit.effects().estimate - data["tau"] @ fit.membership.fillna(0)
     assert (gaps.abs() < 3.5 * fit.effects().std_error).all()
 

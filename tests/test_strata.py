@@ -74,3 +74,22 @@ def test_strata_of_any_size_give_their_precision(size):
     data["y"] = 3 * rng.normal(size=len(data))[data["block"]] + rng.normal(size=len(data))
     ate = cs.cfl("y ~ x", data, k=1, **PAIRED).ate()
     assert ate.std_error == pytest.approx(2 / np.sqrt(len(data)), rel=0.15)
+
+
+@pytest.mark.parametrize("modifier", ["x", "shared"])
+def test_partners_that_are_alike_bias_no_group(modifier):
+    data, rng = blocks(5_000), np.random.default_rng(2)
+    data["shared"] = rng.normal(size=5_000)[data["block"]]
+    data["x"] = 0.8 * data["shared"] + 0.6 * data["x"]
+    data["y"] += data["d"] * data[modifier]
+    found = cs.cfl("y ~ x", data, k=1, **PAIRED).effects(by="I(x > 1)")
+    truth = data.groupby(data["x"] > 1)[modifier].mean()
+    assert (np.abs(found.estimate - truth) < 2.5 * found.std_error).all()
+    assert (found.std_error < 0.15).all()
+
+
+def test_seven_pairs_of_schools_are_fourteen_clusters():
+    data = blocks(7).reset_index(names="school").loc[np.repeat(range(14), 20)]
+    data = data.assign(x=np.random.default_rng(0).normal(size=280), y=lambda t: t["y"] + t["x"])
+    ate = cs.cfl("y ~ x", data, cluster="school", **PAIRED).ate()
+    assert ate.tidy()["df"][0] == pytest.approx(6)

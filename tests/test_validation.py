@@ -70,7 +70,7 @@ def test_a_fit_to_a_match_takes_a_match(trial, fresh):
         (lambda old, new: new.assign(y=np.where(new["y"] > 5, *"ab")), "coded otherwise"),
         (lambda old, new: old, "repeats rows"),
         (lambda old, new: old.sample(1_000, random_state=0, ignore_index=True), "repeats rows"),
-        (lambda old, new: pd.concat([new, old.round(12)], ignore_index=True), "repeats rows"),
+        (lambda old, new: pd.concat([new, old.round(6)], ignore_index=True), "repeats rows"),
     ],
 )
 def test_a_table_that_cannot_validate_is_refused(trial_fit, loaded, trial, fresh, table, message):
@@ -95,3 +95,14 @@ def test_rows_that_are_alike_by_chance_are_not_repeats(seed, values, rows):
     assert not repeats.share_rows(first, second)
     assert not repeats.too_even(tally, repeats.tally(second, len(tally)))
     assert repeats.share_rows(first, rng.permutation(first))
+
+
+def test_later_waves_of_the_same_people_are_not_fresh():
+    def waves(people_seed, seed):
+        people = make_trial(300, people_seed).reset_index(names="id").loc[np.repeat(range(300), 2)]
+        return people.assign(y=np.random.default_rng(seed).normal(people["y"]))
+
+    fit = cs.cfl("y ~ x0 + x1", waves(0, 0), treatment="d", propensity="design", cluster="id")
+    with pytest.raises(cs.CflstatError, match="same clusters"):
+        fit.validate(waves(0, 1))
+    assert fit.validate(waves(1, 1)).tidy()["n"].sum() == 600  # other people, numbered alike

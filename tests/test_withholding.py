@@ -54,7 +54,9 @@ def test_one_dominant_weight_withholds_what_rests_on_it():
         assert test.withheld == fit.ate().tidy()["withheld"][0] == "it rests on one or two units"
     halves = fit.effects(by=data.index >= 200)
     assert halves.tidy()["withheld"].tolist() == ["it rests on one or two units", ""]
-    assert halves.estimate[1] == pytest.approx(fit.scores["1 - 0"][200:].mean())
+    plain = cs.cfl("y ~ x0 + x2", data, **KNOWN).effects(by=data.index >= 200)
+    assert halves.estimate[1] == pytest.approx(plain.estimate[1], abs=0.25 * plain.std_error[1])
+    assert halves.std_error[1] == pytest.approx(plain.std_error[1], rel=0.15)
 
 
 def test_a_term_that_cannot_be_estimated_changes_no_other(trial_fit):
@@ -122,3 +124,32 @@ def test_a_signal_is_found_among_clustered_pupils(real_data):
     formula = "cbind(readk, mathk) ~ lunchk + gender + ethnicity + as.numeric(birth) + schoolk"
     fit = cs.cfl(formula, real_data("star.rds"), treatment="stark", cluster="schoolidk")
     assert "do not clearly predict" not in " ".join(str(fit).split())
+
+
+@pytest.mark.parametrize("propensity", ["design", "p"])
+def test_weights_that_differ_by_arm_give_the_difference_in_means(propensity):
+    rng, data = np.random.default_rng(0), make_trial(4_000)
+    data = data[(data["d"] == 1) | (data.index % 4 == 0)].assign(w=lambda t: 4 - 3 * t["d"], p=0.5)
+    data["y"] = rng.normal(data["d"], 0.3 + 8 * data["d"])
+    ate = cs.cfl("y ~ x0", data, treatment="d", propensity=propensity, weights="w", k=1).ate()
+    arms = data.groupby("d")["y"]
+    assert ate.estimate == pytest.approx(arms.mean().diff()[1], abs=0.02)
+    assert ate.std_error == pytest.approx(np.hypot(*arms.sem()), rel=0.05)
+
+
+def test_a_dominant_weight_costs_only_its_own_macrostate():
+    for row in range(6):
+        data = make_trial(600).assign(w=lambda t: np.where(t.index == row, 300, 1))  # noqa: B023
+        fit = cs.cfl("y ~ x0 + x2", data, weights="w", **KNOWN)
+        withheld = fit.effects().tidy().query("withheld != ''")["macrostate"]
+        assert withheld.tolist() == [fit.labels[row]]
+
+
+def test_a_groups_own_trend_is_not_its_effect():
+    rng, (unit, year) = np.random.default_rng(0), np.divmod(np.arange(2_400), 4)
+    data = pd.DataFrame({"unit": unit, "year": year, "x": rng.normal(size=600)[unit]})
+    data["d"] = (unit % 2) * (year >= 2)
+    data["y"] = data["d"] + data["x"] * (1 + 0.5 * year) + rng.normal(size=2_400)
+    fit = cs.cfl("y ~ x", data, treatment="d", absorb=["unit", "year"])
+    for found in (fit.effects(), fit.effects(by="I(x > 0)")):
+        assert (np.abs(found.estimate - 1) < 3 * found.std_error).all()

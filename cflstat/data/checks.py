@@ -21,15 +21,19 @@ _CONTRADICTION = 4.0
 _HARMLESS_MISS = 0.02
 
 
-def check_size(sample: Sample, k: int) -> None:
+def check_size(sample: Sample, k: int | None) -> None:
+    """`k` is None where no macrostate is to be learned."""
     treated = sample.treatment is not None
-    needed = max(60, 20 * k) if treated else max(20, 5 * k)
+    needed = max(60, 20 * (k or 0)) if treated else max(20, 5 * (k or 0))
+    if len(sample) < needed and k is None:
+        raise CflstatError(f"{len(sample):,} rows are too few: effects need at least {needed:,}.")
     if len(sample) < needed:
         raise CflstatError(
             f"{len(sample):,} rows are too few: learning {'and testing ' * treated}macrostates"
             f" with k={k} needs at least {needed:,}. Supply more rows, or lower k."
         )
-    clusters, fewest = int(sample.units.max()) + 1, 8 if treated else 4
+    clusters = len(sample) if sample.clusters is None else int(sample.clusters.max()) + 1
+    fewest = 8 if treated else 4
     if clusters < fewest:
         raise CflstatError(
             f"{clusters} clusters are too few: whole clusters are held out, which needs at least"
@@ -63,9 +67,10 @@ def check_arms(sample: Sample) -> None:
 
 
 def check_propensity(table: Table, study: Study, sample: Sample) -> None:
-    """Refuse known chances that the assignment contradicts, in level or in slope.
+    """Refuse known chances that the weighted assignment contradicts, in level or in slope.
 
-    Rows without an outcome count too, since attrition is no fault of the chances.
+    Attrition is no fault of the chances, so it is enough that they suit either the rows in use or
+    those with and without an outcome together.
     """
     if study.propensity_column is None:
         return
@@ -76,24 +81,42 @@ def check_propensity(table: Table, study: Study, sample: Sample) -> None:
     levels = factor.levels or ()
     arm, chance = given.assigned.with_levels(levels).values, given.propensity.values
     unit = np.arange(len(arm)) if given.cluster is None else given.cluster.codes
-    kept = ~np.isnan(arm) & (chance > 0) & (chance < 1) & (unit >= 0)
-    arm, chance = arm[kept], chance[kept]
-    _, first, unit = np.unique(unit[kept], return_index=True, return_inverse=True)
-    if (arm == arm[first][unit]).all():  # each cluster was assigned by one draw
-        arm, chance, unit = arm[first], chance[first], np.arange(len(first))
+    weights = np.ones(len(arm)) if given.weights is None else given.weights.values
+    assigned = ~np.isnan(arm) & (chance > 0) & (chance < 1) & (unit >= 0) & (weights > 0)
+    found = [
+        _contradiction(arm[r], chance[r], weights[r], unit[r]) for r in (assigned, sample.rows)
+    ]
+    if all(found):
+        raise CflstatError(
+            f"The propensity {study.propensity!r} is read as the chance of arm {levels[1]!r} of"
+            f" {factor.name!r}, and the assignment contradicts it: {found[0]}"
+            f"{'' if given.weights is None else ', by weight'}. If it is the chance of"
+            f" {levels[0]!r}, pass 1 minus it, or change reference=."
+        )
+
+
+def _contradiction(
+    arm: np.ndarray, chance: np.ndarray, weights: np.ndarray, unit: np.ndarray
+) -> str:
+    """Where the share treated misses its chance by too much, in words, or ""."""
+    _, first, unit = np.unique(unit, return_index=True, return_inverse=True)
+    whole_units = (arm == arm[first][unit]).all()
     higher = chance > chance.mean() + 1e-9
-    for rows, which in ((chance > 0, "all rows"), (higher, "its higher"), (~higher, "its lower")):
-        misses = np.bincount(unit[rows], (arm - chance)[rows])
-        by_cluster = misses @ misses if len(first) < len(arm) else 0
-        error = np.sqrt(max(by_cluster, chance[rows] @ (1 - chance[rows])))
-        if abs(misses.sum()) > max(_CONTRADICTION * error, _HARMLESS_MISS * rows.sum()):
-            where = which if rows.all() else f"the rows with {which} values"
-            raise CflstatError(
-                f"The propensity {study.propensity!r} is read as the chance of arm {levels[1]!r} of"
-                f" {factor.name!r}, and the assignment contradicts it: in {where} it averages"
-                f" {chance[rows].mean():.2f}, but {arm[rows].mean():.0%} are in that arm. If it is"
-                f" the chance of {levels[0]!r}, pass 1 minus it, or change reference=."
-            )
+    parts = {"all rows": chance > 0, "its higher values": higher, "its lower values": ~higher}
+    for name, rows in parts.items():
+        mass = weights * rows
+        misses, spreads = (
+            np.bincount(unit, mass * (arm - chance)),
+            mass * np.sqrt(chance * (1 - chance)),
+        )
+        if whole_units:  # each was assigned by one draw
+            variance = (np.bincount(unit, spreads) ** 2).sum()
+        else:
+            variance = max(misses @ misses, spreads @ spreads)
+        if abs(misses.sum()) > max(_CONTRADICTION * np.sqrt(variance), _HARMLESS_MISS * mass.sum()):
+            expected, found = (mass @ values / mass.sum() for values in (chance, arm))
+            return f"over {name} it averages {expected:.2f}, but {found:.0%} are in that arm"
+    return ""
 
 
 def check_unrevealed(covariates: Sequence[Column], factor: Column) -> None:

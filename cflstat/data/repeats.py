@@ -18,13 +18,18 @@ _TOO_EVEN = -3.5
 
 
 def row_hashes(columns: Sequence[np.ndarray]) -> np.ndarray:
-    """In single precision, so that a trip through a text file changes no hash."""
+    """Of three or four significant digits, so that rounding in a file changes few hashes."""
     hashes = np.zeros(len(columns[0]), np.uint64)
     for values in columns[:_MOST_COLUMNS]:
         with np.errstate(over="ignore"):
             single = np.nan_to_num(values + 0.0, nan=np.inf).astype(np.float32)
-        hashes = hashes * np.uint64(1_000_000_007) + single.view(np.uint32)
+        hashes = hashes * np.uint64(1_000_000_007) + ((single.view(np.uint32) + 2**12) >> 13)
     return pd.util.hash_array(hashes, categorize=False)
+
+
+def name_codes(levels: Sequence[str], codes: np.ndarray) -> np.ndarray:
+    """A small number for each row's level, the same in whichever table its name turns up."""
+    return (pd.util.hash_array(np.array(levels, object)) % np.uint64(2_039)).astype(float)[codes]
 
 
 def tally(hashes: np.ndarray, cells: int | None = None) -> np.ndarray:

@@ -48,7 +48,8 @@ class EffectQuestions(Fitted):
         """Rows by contrasts: doubly robust scores, whose weighted mean is `ate("ATE")`.
 
         Their mean in any group fixed in advance estimates its ATE. With `instrument` or `absorb`
-        they are the linearised terms of a ratio, so use `effects(by=)` for groups.
+        they are the linearised terms of a ratio, so use `effects(by=)` for groups. After a match,
+        their mean under its weights is the match's estimand.
         """
         findings, rows = self._findings, self._rows
         if np.isnan(findings.averages["ATE"].estimate).any():
@@ -185,7 +186,14 @@ class EffectQuestions(Fitted):
                 "Absorbed effects set their own weights, so there is one estimand. Leave estimand="
                 " out."
             )
-        return one_of("estimand", estimand, self._findings.averages)
+        one_of("estimand", estimand, self._findings.averages)
+        matched_for = self._contents.settings.study.estimand
+        if matched_for is not None and estimand not in (matched_for, "overlap"):
+            raise CflstatError(
+                f"These rows were matched for the estimand {matched_for!r}, so they cannot give the"
+                f" {estimand}. Match again with estimand={estimand!r}, or leave estimand= out."
+            )
+        return estimand
 
     def _titled(self, title: str, estimand: str | None = None) -> str:
         study = self._contents.settings.study

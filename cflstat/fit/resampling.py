@@ -55,6 +55,7 @@ class Resampling(TreatmentQuestions, StructureQuestions):
             labels = pd.DataFrame(
                 {"term": [f"macrostate {s}" for s in states], "macrostate": states}
             )
+            title = "Shares of the rows, as in the profile"
             estimates = group_shares(self._rows.sample, self._groups)
         else:
             sample = self._rows.sample

@@ -126,7 +126,7 @@ class TreatmentQuestions(EffectQuestions):
         if len(chosen) == layout.groups:
             joint, terms = joint.take(np.arange(0, 2 * layout.blocks, 2)), terms[:1]
         title = f"Value of treating macrostates {', '.join(map(str, chosen))} at cost {cost:g}"
-        title = self._titled(title, "ATE")
+        title = self._titled(title, self._contents.settings.study.estimand or "ATE")
         return summarise(joint, layout.labels(terms), title, level, (wording.POLICY,))
 
     def sensitivity(

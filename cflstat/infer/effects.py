@@ -120,7 +120,8 @@ class Trial:
             return found
         if groups.from_effects:
             error = margins.label_error(estimate(groups.labels).estimate, found.estimate)
-            return replace(found, bias=error)
+            other = 0 if found.bias is None else found.bias
+            return replace(found, bias=np.copysign(np.hypot(error, other), error))
         if not moments or any(one.predicted is None for one in moments):
             return found
         printed, scored = (self._predicted(moments, own) for own in (groups.labels, groups.scored))
@@ -227,7 +228,7 @@ def macrostate_adjusted(trial: Trial, vcov: str | None) -> Joint:
     sample, scores = trial.sample, trial.scores
     if isinstance(scores, Scores) and scores.known:
         own = scores.chances[np.arange(len(sample)), scores.assigned]
-        shares = np.bincount(scores.assigned) / len(sample)
+        shares = np.bincount(scores.assigned, sample.weights) / sample.weights.sum()
         sample = replace(sample, weights=sample.weights * shares[scores.assigned] / own)
     if sample.strata is not None:
         sample = replace(sample, absorb=(*sample.absorb, sample.strata), strata=None)

@@ -41,7 +41,8 @@ def remaining_bias(gap: np.ndarray, influence: np.ndarray) -> np.ndarray:
 
     E[gap^2] = bias^2 + var(gap), where `influence` gives the variance. Adding bias^2 to the
     estimate's own variance gives its mean squared error. It applies to matches that stay
-    unbalanced however many rows there are, and to the profile's mean outcomes.
+    unbalanced however many rows there are, to the profile's mean outcomes, and to groups that
+    split pairs whose partners are alike.
     """
     gap = np.nan_to_num(gap)
     return np.sign(gap) * np.sqrt(np.maximum(gap**2 - (influence**2).sum(axis=0), 0))

@@ -1,10 +1,13 @@
 """Effects with absorbed unit and time effects."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
+from cflstat.data.column import Column
 from cflstat.data.sample import Sample
+from cflstat.data.study import crossed
 from cflstat.errors import CflstatError
 from cflstat.infer.covariance import Linearised, side_by_side
 from cflstat.infer.groups import dummies, regress_in_groups
@@ -45,12 +48,23 @@ def panel_effects(sample: Sample, outcomes: np.ndarray, labels: np.ndarray, k: i
     Averaging scores within groups would not do: the time effects carry one group's effect
     into every other's.
     """
+    sample = with_own_trends(sample, labels)
     members = dummies(np.where(labels < 0, k, labels), k + 1)
     controls = np.hstack([control_matrix(sample.covariates, len(sample)), members])
     wanted = np.kron(np.eye(len(sample.arms) - 1), np.eye(k, k + 1))
     vcov = choose_vcov(None, sample)
     fits = (regress_in_groups(sample, y, members, controls, vcov) for y in outcomes)
     return side_by_side([fit.linearised(wanted) for fit in fits])
+
+
+def with_own_trends(sample: Sample, labels: np.ndarray) -> Sample:
+    """Time effects by group. Shared ones would pass a group's own trend off as its effect."""
+    if len(sample.absorb) < 2:
+        return sample
+    unit, time, *others = sample.absorb
+    by_group = crossed([time, Column("group", labels.astype(float)).as_factor()])
+    assert by_group is not None
+    return replace(sample, absorb=(unit, by_group, *others))
 
 
 def panel_cautions(sample: Sample) -> Iterator[str]:

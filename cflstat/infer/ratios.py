@@ -3,12 +3,11 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
 
 from cflstat.data.sample import Sample
 from cflstat.infer import margins
 from cflstat.infer.covariance import Linearised
-from cflstat.infer.strata import WithinStrata
+from cflstat.infer.strata import partners_are_alike, solve_within
 
 # A sum this small, relative to its terms, is rounding error.
 _ROUNDING = 1e-10
@@ -52,12 +51,21 @@ def group_ratios(moment: Moment, labels: np.ndarray, k: int, sample: Sample) -> 
     remaining = 1 - sizes / total  # of the denominator, without each unit
     alone = np.abs(remaining) <= _ROUNDING
     remaining[alone] = np.inf
+    influence, bias = by_unit(residual) / remaining / total, None
     if moment.contrast and sample.small_strata is not None:
-        estimate, residuals, inverse = _within_strata(moment, labels, empty, sample)
-        sums = [by_unit(residuals[0]) / remaining, by_unit(residuals[1]).sum(axis=1)]
-        influence = np.column_stack(sums) @ inverse.T
-    else:
-        influence = by_unit(residual) / remaining / total
+        found = solve_within(moment.numerator, moment.denominator, moment.riesz, labels, k, sample)
+        errors = by_unit(found.terms) / remaining
+        slope_errors = by_unit(found.slope_terms).sum(axis=1)
+        within = np.column_stack([errors, slope_errors]) @ found.inverse.T
+        # Solving moves each effect away from the mean of its rows' and their partners' effects.
+        # That is right if partners are unrelated, and wrong if they share their effect.
+        feared = np.zeros(k)
+        if partners_are_alike(labels, sample.small_strata):
+            feared = margins.remaining_bias(found.effects - found.blended, within - errors / total)
+        # So lean towards the plain mean, which is unbiased, as far as that lowers the MSE.
+        trust = 1 - feared**2 / (feared**2 + ((influence - within) ** 2).sum(axis=0) + 1e-300)
+        estimate = estimate + trust * (found.effects - estimate)
+        influence, bias = influence + trust * (within - influence), trust * feared
 
     mass = by_unit((weights * (moment.denominator if moment.riesz is None else moment.riesz)) ** 2)
     units = np.maximum(np.count_nonzero((mass > 0) | (sizes != 0), axis=0), 1)
@@ -71,36 +79,4 @@ def group_ratios(moment: Moment, labels: np.ndarray, k: int, sample: Sample) -> 
         "",
     )
     estimate = np.where(empty, np.nan, estimate)
-    return Linearised(estimate, np.maximum(df, 1), tuple(reasons.tolist()), influence, mass)
-
-
-def _within_strata(
-    moment: Moment, labels: np.ndarray, empty: np.ndarray, sample: Sample
-) -> tuple[np.ndarray, tuple[np.ndarray, np.ndarray], np.ndarray]:
-    """Solve sum over each group of w * M(numerator - effect * denominator) = 0, for all at once.
-
-    M takes out the strata's levels. It mixes a row's effect with its partners', which may be in
-    other groups or have other weights; a slope in the log weight keeps the second from biasing
-    the weighted mean. Returns the effects, the terms of the groups' equations and of the slope's,
-    and the matrix that turns the equations' errors into the effects'.
-    """
-    assert moment.riesz is not None
-    assert sample.small_strata is not None
-    weights, k, rows = sample.weights, len(empty), np.flatnonzero(labels >= 0)
-    mass, own = (weights * np.abs(moment.denominator))[rows], labels[rows]
-    logs = np.zeros(len(labels))
-    if np.ptp(weights) > 0:
-        logs[rows] = np.log(weights[rows])
-        logs[rows] -= (np.bincount(own, mass * logs[rows]) / (np.bincount(own, mass) + 1e-300))[own]
-    members = sparse.csr_array((np.ones(len(rows)), (rows, own)), shape=(len(labels), k))
-    design = sparse.hstack([members, sparse.csr_array(logs[:, None])], format="csr")
-
-    numerator, denominator = moment.numerator, moment.denominator
-    overall = (weights @ numerator) / (weights @ denominator or 1)
-    strata = np.where(labels >= 0, sample.small_strata, -1)
-    within = WithinStrata.of(numerator - overall * denominator, moment.riesz, strata)
-    left, right = (sparse.csr_array(design * values[:, None]) for values in (weights, denominator))
-    inverse = np.linalg.pinv(within.product(left, right), rcond=_ROUNDING)
-    solution = inverse @ (left.T @ within(numerator))
-    residual = weights * within(numerator - right @ solution)
-    return solution[:k], (residual, residual * logs), inverse[:k]
+    return Linearised(estimate, np.maximum(df, 1), tuple(reasons.tolist()), influence, mass, bias)

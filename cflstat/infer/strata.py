@@ -10,6 +10,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
+from cflstat.data.sample import Sample
+
+# The z statistic from which partners count as sharing their group more, or less, than by chance.
+_ALIKE = 2.0
+
 
 @dataclass(frozen=True, eq=False)
 class WithinStrata:
@@ -46,3 +51,71 @@ class WithinStrata:
         """left' M right, where M is this map."""
         along = (self.directions @ left).T @ (self.directions @ right)
         return (left.T @ right - self.share * along).toarray()
+
+
+@dataclass(frozen=True, eq=False)
+class WithinEffects:
+    """`blended` are the groups' mean differences, which mix their rows' effects with partners'.
+
+    `terms` and `slope_terms` are each row's part in its group's equation and in the slope's.
+    `inverse` turns the equations' errors into those of the `effects`.
+    """
+
+    effects: np.ndarray
+    blended: np.ndarray
+    terms: np.ndarray
+    slope_terms: np.ndarray
+    inverse: np.ndarray
+
+
+def solve_within(
+    numerator: np.ndarray,
+    denominator: np.ndarray,
+    riesz: np.ndarray | None,
+    labels: np.ndarray,
+    k: int,
+    sample: Sample,
+) -> WithinEffects:
+    """Solve sum over each group of w * M(numerator - effect * denominator) = 0, for all at once.
+
+    M takes out the strata's levels. It mixes a row's effect with its partners', which may be in
+    other groups or have other weights; a slope in the log weight keeps the second from biasing
+    the weighted mean.
+    """
+    assert riesz is not None
+    assert sample.small_strata is not None
+    weights, rows = sample.weights, np.flatnonzero(labels >= 0)
+    mass, own = (weights * np.abs(denominator))[rows], labels[rows]
+    logs = np.zeros(len(labels))
+    if np.ptp(weights) > 0:
+        logs[rows] = np.log(weights[rows])
+        logs[rows] -= (np.bincount(own, mass * logs[rows]) / (np.bincount(own, mass) + 1e-300))[own]
+    members = sparse.csr_array((np.ones(len(rows)), (rows, own)), shape=(len(labels), k))
+    design = sparse.hstack([members, sparse.csr_array(logs[:, None])], format="csr")
+
+    overall = (weights @ numerator) / (weights @ denominator or 1)
+    strata = np.where(labels >= 0, sample.small_strata, -1)
+    within = WithinStrata.of(numerator - overall * denominator, riesz, strata)
+    left, right = (sparse.csr_array(design * values[:, None]) for values in (weights, denominator))
+    inverse = np.linalg.pinv(within.product(left, right), rcond=1e-10)
+    sums, sizes = left.T @ within(numerator), (left.T @ within(denominator))[:k]
+    solution = inverse @ sums
+    terms = weights * within(numerator - right @ solution)
+    blended = sums[:k] / np.where(sizes == 0, 1, sizes)
+    return WithinEffects(solution[:k], blended, terms, terms * logs, inverse[:k])
+
+
+def partners_are_alike(labels: np.ndarray, strata: np.ndarray) -> bool:
+    """Whether a row's group says something of its partners'. No outcome is looked at."""
+    rows = (labels >= 0) & (strata >= 0)
+    own, stratum = labels[rows].astype(np.intp), strata[rows]
+
+    def couples(cells: np.ndarray) -> float:
+        sizes = np.unique(cells, return_counts=True)[1]
+        return float(sizes @ (sizes - 1.0)) / 2
+
+    if not (total := couples(stratum)):
+        return False
+    chance = float(((np.bincount(own) / len(own)) ** 2).sum())
+    surplus = couples(stratum * (own.max() + 1) + own) - total * chance
+    return abs(surplus) > _ALIKE * np.sqrt(total * chance * (1 - chance))

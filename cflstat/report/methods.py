@@ -82,6 +82,8 @@ def _estimation(study: Study, findings: Findings, target: str) -> Iterator[str]:
         )
     if study.absorb:
         yield f"Effects come from a regression with fixed effects for {', '.join(study.absorb)}."
+        if len(study.absorb) > 1:
+            yield f"Each macrostate had its own effects for {study.absorb[1]}."
     else:
         source = "an estimated" if study.propensity == "estimate" else "the design's known"
         kind = "residual-on-residual" if findings.estimand == "overlap" else "doubly robust"

@@ -30,8 +30,9 @@ OBSERVATIONAL = (
     " not, until an experiment settles it (see plan_experiment())."
 )
 POLICY = (
-    "Gains are averaged over the whole population, in the outcome's units. The interval holds for"
-    " macrostates chosen beforehand; if you chose them from these effects, it is optimistic."
+    "Gains are averaged over the estimand's whole population, in the outcome's units. The interval"
+    " holds for macrostates chosen beforehand; if you chose them from these effects, it is"
+    " optimistic."
 )
 VALIDATION = (
     "The macrostates were fixed before these rows were seen. fitted is the estimate from the rows"

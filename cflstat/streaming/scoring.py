@@ -14,6 +14,7 @@ from cflstat.data.study import StudyColumns, checked_chances
 from cflstat.data.table import Table
 from cflstat.describe import membership
 from cflstat.errors import CflstatError
+from cflstat.infer.assignment import design_chances
 from cflstat.infer.diagnostics import numeric_parts, weighted_sums
 from cflstat.infer.effects import control_weights
 from cflstat.infer.ratios import Moment
@@ -24,7 +25,7 @@ from cflstat.learn.nuisance import Nuisance
 from cflstat.records import Model, Settings
 from cflstat.runtime import chunks
 from cflstat.splits import SCORE_FOLDS
-from cflstat.stages import design_chances, make_scores
+from cflstat.stages import make_scores
 from cflstat.streaming.draw import Selection
 from cflstat.streaming.passes import BUNDLES
 
@@ -197,7 +198,7 @@ class Scorer:
         known = self.settings.study.propensity != "estimate"
         if sample.strata is not None:
             features = adjustment.encoder.transform(sample.adjusters)
-        chances = design_chances(sample, known, adjustment.counts)
+        chances = design_chances(sample, weighted=False, counts=adjustment.counts)
         fitted = adjustment.nuisance.predict(features, bundle % SCORE_FOLDS, chances)
         outcomes = np.array([measure.values for measure in sample.measures()])
         return make_scores(sample, outcomes, fitted, known)

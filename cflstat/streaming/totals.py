@@ -33,7 +33,7 @@ def with_other_rows(contents: Contents, stages: Stages, drawn: Drawn) -> Content
         groups = contents.model.grouping
         if settings.target != "effect":
             groups = stages.effect_macrostates(Options(_EFFECT_GROUPS)).grouping
-        counts = _arm_counts(drawn, sample, weighted=settings.study.propensity == "estimate")
+        counts = _arm_counts(drawn, sample, stages.weighted_shares)
         usual = [usual_value(outcome) for outcome in stages.scores.outcomes]
         assert contents.description.tally is not None
         encoder, cells = stages.adjusting_encoder, len(contents.description.tally)
