@@ -7,6 +7,7 @@ import numpy as np
 from common import arguments, covered, header, percent, rejects, repeat, row
 from generator import draw_experiment
 from observational import FORMULA, observe
+from studies import Design, simulate
 
 import cflstat as cs
 
@@ -17,9 +18,12 @@ def fit_and_effect(seed, target, **levels):
     return fit, np.repeat(study.effects[0], fit.k)
 
 
-def coverage_with_few_clusters(seed):
-    fit, effect = fit_and_effect(seed, "outcome", rows=300, assignment="whole clusters")
-    return covered(fit.effects().tidy(), effect).mean()
+def coverage_with_sixteen_clusters(seed):
+    design = Design(400, clusters=16, treated=1e-9, options={"propensity": "design"})
+    study = simulate(design, np.random.default_rng([seed, 6]))
+    study.data["d"] = study.data["site"] % 2  # eight clusters in each arm, and no effect
+    fit = cs.cfl("y ~ x0 + x1 + x2", study.data, seed=seed, **study.options)
+    return covered(fit.effects().tidy(), 0).mean()
 
 
 def coverage_of_learned_effects(seed):
@@ -38,7 +42,10 @@ def coverage_after_mahalanobis_matching(seed):
 
 # For each margin: what measures the need, and what stands in for the margin when it is left out.
 CASES = {
-    "degrees_of_freedom": (coverage_with_few_clusters, lambda mass: np.full(mass.shape[1], 1e6)),
+    "degrees_of_freedom": (
+        coverage_with_sixteen_clusters,
+        lambda mass: np.full(mass.shape[1], 1e6),
+    ),
     "label_error": (coverage_of_learned_effects, lambda inside, outside: np.zeros(len(inside))),
     "gatekept": (false_alarms_between_learned_effects, lambda between, anywhere: between),
     "remaining_bias": (

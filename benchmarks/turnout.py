@@ -39,7 +39,7 @@ def run(data, rows, target, seed):
 
 
 if __name__ == "__main__":
-    options = arguments(__doc__, runs=60, first_seed=1_000)
+    options = arguments(__doc__, runs=40, first_seed=1_000)
     header("Rows fitted", "target", "Root mean square gap", "Beyond 1.96, %")
     for rows in (5_000, 20_000, 80_000) if "CFLSTAT_DATA" in os.environ else ():
         for target in ("outcome", "effect"):

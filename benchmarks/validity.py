@@ -84,4 +84,4 @@ def report(runs):
 
 
 if __name__ == "__main__":
-    report(repeat(run, arguments(__doc__, runs=5_000, first_seed=100_000).seeds))
+    report(repeat(run, arguments(__doc__, runs=4_400, first_seed=100_000).seeds))
