@@ -35,7 +35,7 @@ class Fit(Display):
         """Labels that never saw their own row's outcome: safe in your own regressions.
 
         A tenth of the rows, from which the first labels are learned, have none. They are learned
-        on first use, which takes about as long as three fits.
+        on first use, by four further fits.
         """
         return self._per_row(self._held_out)
 

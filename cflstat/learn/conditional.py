@@ -62,8 +62,12 @@ def fit_conditional(task: Task, options: Options, rng: np.random.Generator) -> C
     trainer = _class_trainer(task, len(unseen), rng, options.device)
     loss = class_loss(trainer, task.classes, task.weights)
     schedule = schedule_for(task.weights)
-    # Long runs at the full rate kill a member's units before they find a weak signal.
-    schedule = replace(schedule, rate=schedule.rate * max(_FEWEST_STEPS / schedule.steps, 1 / 3))
+    if task.arms > 1:
+        # Long runs at the full rate can kill a member's units before they find a weak signal. That
+        # blurs the ensemble little, but leaves the fold's rows without useful out-of-fold labels.
+        schedule = replace(
+            schedule, rate=schedule.rate * max(_FEWEST_STEPS / schedule.steps, 1 / 3)
+        )
     trainer.train([np.flatnonzero(~rows) for rows in unseen], loss, schedule)
     network, head_weights = trainer.network(), task.classes.head_weights
     predictor = NetworkPredictor(network, head_weights, _tilt(task, np.arange(len(task))))
