@@ -43,7 +43,7 @@ def _contents_1(findings: dict[str, Any] | None, **kept: Any) -> Contents:
         **findings,
         estimand=estimand,
         effects={estimand: effects},
-        interaction=equality_test(joint, findings["layout"].groups, SAME_EFFECT),
+        interaction=equality_test(joint, findings["layout"].groups, SAME_EFFECT, hotelling=False),
         vcov="",
         from_release_0_1=True,
     )

@@ -156,6 +156,7 @@ def test_a_fit_of_format_1_keeps_its_numbers_and_its_note_when_saved_again(tmp_p
     old.save(tmp_path / "fit", include_data=True)
     again = cs.load_fit(tmp_path / "fit")
     assert str(again) == str(old)
+    assert again.interaction_test().p_value == pytest.approx(1.1232950029527948e-09)  # as 0.1 gave
     assert again.heldout_labels.equals(old.heldout_labels)
 
 

@@ -57,7 +57,7 @@ class Layout:
         return matrix, self.labels(terms, macrostate=pairs[:, 1] + 1, versus=pairs[:, 0] + 1)
 
 
-def equality_test(effects: Joint, groups: int, null: str) -> HypothesisTest:
+def equality_test(effects: Joint, groups: int, null: str, hotelling: bool = True) -> HypothesisTest:
     """That within each block, all the effects that have an interval are equal: a Wald test."""
     unit, rows = np.eye(len(effects.estimate)), []
     for block in np.arange(len(unit)).reshape(-1, groups):
@@ -66,7 +66,7 @@ def equality_test(effects: Joint, groups: int, null: str) -> HypothesisTest:
     if not rows:
         return withheld_test(null, "fewer than two groups have an estimate to compare")
     matrix = np.array(rows)
-    test = wald(effects.combine(matrix), null, effects.hotelling_df(matrix))
+    test = wald(effects.combine(matrix), null, effects.hotelling_df(matrix) if hotelling else None)
     left_out = "Effects whose intervals are withheld take no part in this test."
     return test if effects.usable.all() else replace(test, notes=(left_out,))
 

@@ -59,7 +59,7 @@ def paragraph(contents: Contents) -> str:
     if findings is None:
         return text
     if findings.from_release_0_1:
-        return f"{text} {wording.RELEASE_0_1}"
+        return f"{text} {wording.release_0_1(findings)}"
     sentences = [
         text,
         *_estimation(study, findings, settings.target),

@@ -38,12 +38,6 @@ VALIDATION = (
     "The macrostates were fixed before these rows were seen. fitted is the estimate from the rows"
     " that they were learned on."
 )
-RELEASE_0_1 = (
-    "These numbers were stored by cflstat 0.1. It averaged over macrostates that it learned anew"
-    " for each block of rows, so they are not the effects of the groups described here, and its"
-    " heterogeneity test rejects too often when the arms' variances differ. Refit before you"
-    " report them."
-)
 
 
 def design(study: Study) -> str:
@@ -95,10 +89,25 @@ def estimand_title(study: Study, estimand: str) -> str:
     return f"{name} in the matched sample" if study.matched else name
 
 
+def release_0_1(findings: Findings) -> str:
+    """How that release estimated the numbers that it stored."""
+    if findings.learned_on:
+        estimated = "It scored the rows that it had not learned from, with widened errors"
+    else:
+        estimated = (
+            "It averaged over macrostates that it learned anew for each block of rows, so they are"
+            " not the effects of the groups described here"
+        )
+    return (
+        f"These numbers were stored by cflstat 0.1. {estimated}, and its heterogeneity test rejects"
+        " too often when the arms' variances differ. Refit before you report them."
+    )
+
+
 def learned_groups(findings: Findings, target: str) -> list[str]:
     """How effects allow for the groups having been learned."""
     if findings.from_release_0_1:
-        return [RELEASE_0_1]
+        return [release_0_1(findings)]
     if findings.learned_on or findings.layout.groups == 1:
         return []
     text = (
