@@ -56,11 +56,8 @@ def gather(trial: Trial, features: Features, basis: Basis, lost: np.ndarray, see
     others = ESTIMANDS if isinstance(scores, Scores) else ()
     trials = {name: replace(trial, estimand=name) for name in others} | {trial.estimand: trial}
     effects = {name: one.effects() for name, one in trials.items()}
-    null, rng = (
-        "the average effect does not vary with the covariates",
-        stream(seed, "heterogeneity"),
-    )
-    heterogeneity = heterogeneity_test(null, trial, features, basis, rng)
+    null = "the average effect does not vary with the covariates"
+    heterogeneity = heterogeneity_test(null, trial, features, basis, stream(seed, "heterogeneity"))
     balance = balance_table(trial, layout)
     return Findings(
         layout=layout,

@@ -46,10 +46,8 @@ def distribution_test(trial: Trial, settings: Settings) -> HypothesisTest:
     if sizes:
         means = stages.cross_fit(np.array(sizes), scores.chances, known=True).means
         spread = replace(scores, outcomes=np.array(sizes), means=means)
-    null, rng = (
-        "treatment shifts every outcome by the same constant",
-        stream(settings.seed, "distribution"),
-    )
+    null = "treatment shifts every outcome by the same constant"
+    rng = stream(settings.seed, "distribution")
     return heterogeneity_test(null, trial, stages.features, stages.basis, rng, spread)
 
 

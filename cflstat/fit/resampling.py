@@ -43,10 +43,8 @@ class Resampling(TreatmentQuestions, StructureQuestions):
         title = one_of("of", of, ("effects", "contrasts", "shares", "profile")).capitalize()
         estimates: Joint | Linearised
         if of in ("effects", "contrasts"):
-            title, labels = (
-                self._titled(f"{title} of macrostates"),
-                self._findings.layout.macrostates(),
-            )
+            title = self._titled(f"{title} of macrostates")
+            labels = self._findings.layout.macrostates()
             estimates = self._findings.joint if method == "multiplier" else self._trial.effects()
             if of == "contrasts":
                 matrix, labels = self._pairs()
@@ -64,10 +62,8 @@ class Resampling(TreatmentQuestions, StructureQuestions):
             cells = [(f"{name} in macrostate {s}", s, name) for name in names for s in states]
             labels = pd.DataFrame(cells, columns=["term", "macrostate", "variable"])
             estimates = profile_means(sample, measures, covariates, self._groups)
-        title, rng = (
-            f"{title}, with bootstrap intervals",
-            stream(contents.settings.seed, "bootstrap"),
-        )
+        title += ", with bootstrap intervals"
+        rng = stream(contents.settings.seed, "bootstrap")
         with one_thread():
             return bootstrap(estimates, labels, title, method, draws, level, rng)
 

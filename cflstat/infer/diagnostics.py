@@ -66,7 +66,7 @@ def spread(column: Column) -> float:
 
 def check_overlap(sample: Sample, scores: Scores) -> None:
     for arm in range(1, scores.chances.shape[1]):
-        compared = (scores.assigned == arm) | (scores.assigned == 0)
+        compared = scores.compared(arm)
         treated = scores.assigned[compared] == arm
         weights = sample.weights[compared]
         guesses = (scores.chance(arm)[compared], np.average(treated, weights=weights))

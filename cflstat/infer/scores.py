@@ -136,7 +136,9 @@ class Scores:
     ) -> Moment:
         """For the ATE, m1 - m0 + d (y - m1) / e - (1 - d) (y - m0) / (1 - e)."""
         high, low = (self.arm_mean(values, means[:, s], arm, s, estimand) for s in (arm, 0))
-        riesz = self.balancing(arm, arm, estimand) - self.balancing(arm, 0, estimand)
+        assert high.riesz is not None
+        assert low.riesz is not None
+        riesz = high.riesz - low.riesz
         gain = high.denominator * (means[:, arm] - means[:, 0])
         return Moment(high.numerator - low.numerator, high.denominator, riesz, gain, contrast=True)
 

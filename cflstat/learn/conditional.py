@@ -137,8 +137,9 @@ def _fit_foreign(task: Task, options: Options, unseen: np.ndarray, seed: int) ->
     full, *members = Parallel(options.n_jobs)(
         delayed(fit_learner)(one, options, seed) for one in tasks
     )
-    points = from_unseen([member.embed for member in members], task.features, unseen)
     if isinstance(full, RegressorPredictor):
+        points = from_unseen([member.embed for member in members], task.features, unseen)
         return Conditional(full, members, unseen, points, None)
     chances = from_unseen([partial(probabilities, one) for one in members], task.features, unseen)
+    points = weigh_heads(np.sqrt(chances), full.head_weights)
     return Conditional(full, members, unseen, points, chances)

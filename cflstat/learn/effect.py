@@ -48,8 +48,9 @@ def learn_effect_groups(
     task: EffectTask, options: Options, rng: np.random.Generator, least_share: float
 ) -> Learned:
     """Clusters of the predicted effects, numbered from the lowest up."""
-    seed, fit = child_seed(rng), _fitter(task, options)
-    predictor = fit(slice(None), seed)
+    seed = child_seed(rng)
+    fit = _fitter(task, options, seed)
+    predictor = fit(slice(None))
     points, weights = predictor.embed(task.features), task.sampling
     partition = cluster(
         points, weights, options.k, options.partitioner, seed=seed, least_share=least_share
@@ -63,7 +64,7 @@ def learn_effect_groups(
     def members() -> list[Embedding]:
         some = scatter(len(points), _MOST_RANKED_ROWS)
         features, final = task.features.take(some), np.sort(points[some], axis=0)
-        return [_by_rank(fit(np.flatnonzero(~rows), seed), features, final) for rows in unseen]
+        return [_by_rank(fit(np.flatnonzero(~rows)), features, final) for rows in unseen]
 
     return Learned(grouping, members, unseen, None)
 
@@ -83,13 +84,15 @@ def _by_rank(model: Predictor, features: Features, final: np.ndarray) -> Embeddi
     return lambda new: np.column_stack(list(map(at_rank, model.embed(new).T, own.T, final.T)))
 
 
-def _fitter(task: EffectTask, options: Options) -> Callable[[np.ndarray | slice, int], Predictor]:
+def _fitter(
+    task: EffectTask, options: Options, seed: int
+) -> Callable[[np.ndarray | slice], Predictor]:
     """A function that fits a predictor of the effects to the given rows."""
     if options.learner is None:
         inputs = inputs_of(task.features)
         shapes = shape_values(task.basis.shapes, inputs)
 
-        def fit_sparse(rows: np.ndarray | slice, seed: int) -> Predictor:
+        def fit_sparse(rows: np.ndarray | slice) -> Predictor:
             own = np.ascontiguousarray(inputs[:, rows]), np.ascontiguousarray(shapes[:, rows])
             parts = [
                 _shrunken_fit(task.basis, *own, y[rows], w[rows] + 1e-12)
@@ -104,7 +107,7 @@ def _fitter(task: EffectTask, options: Options) -> Callable[[np.ndarray | slice,
         )
     x = task.features.matrix()
 
-    def fit_foreign(rows: np.ndarray | slice, seed: int) -> Predictor:
+    def fit_foreign(rows: np.ndarray | slice) -> Predictor:
         used = [np.arange(len(x))[rows][own[rows] > 0] for own in task.weights]
         fits = zip(used, task.views, task.weights, strict=True)
         return RegressorPredictor(

@@ -143,10 +143,8 @@ class Scorer:
         """Only the `scored` rows enter an effect. The control means describe all."""
         assert self.adjustment is not None
         adjustment, k, weights = self.adjustment, self.model.grouping.k, sample.weights
-        scores, labels = (
-            self._scores(adjustment, sample, features, bundle),
-            np.where(scored, printed, -1),
-        )
+        scores = self._scores(adjustment, sample, features, bundle)
+        labels = np.where(scored, printed, -1)
 
         def summed(moments: list[Moment], groups: np.ndarray, count: int) -> np.ndarray:
             """Moments by three sums by bundles by groups."""
@@ -158,9 +156,11 @@ class Scorer:
             return np.reshape(sums, (len(moments), 3, BUNDLES, count + 1))[..., 1:]
 
         arrays, groups = {}, adjustment.effect_groups
+        moments = {
+            name: [scores.moment(*column, name) for column in scores.columns] for name in ESTIMANDS
+        }
         for name in ESTIMANDS:
-            moments = [scores.moment(*column, name) for column in scores.columns]
-            arrays[name] = summed(moments, labels, k)
+            arrays[name] = summed(moments[name], labels, k)
             masses = [control_weights(sample, scores, arm, name) for _, arm in scores.columns]
             arrays[f"{name} controls"] = np.array(
                 [
@@ -173,8 +173,7 @@ class Scorer:
             )
         if groups is not self.model.grouping:
             predicted = np.where(labels < 0, -1, groups.label(features))
-            estimand = self.settings.study.default_estimand
-            own = [scores.moment(*column, estimand) for column in scores.columns]
+            own = moments[self.settings.study.default_estimand]
             arrays["effect groups"] = summed(own, predicted, groups.k)
         if sample.instrument is not None:
             arrays["first stage"] = summed([scores.partialled(0, 1).first_stage()], labels, k)
