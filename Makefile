@@ -1,13 +1,15 @@
 PYTHON ?= python3
 VENV ?= $(CURDIR)/.venv
 RENV ?= $(CURDIR)/.renv
+LOWEST_PYTHON ?= python3.10
+LOWEST := $(CURDIR)/build/lowest
 # Where pip can find torch's CPU build, as `--index-url URL`, if it does not already prefer one.
 TORCH_SOURCE ?=
 
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet -c constraints.txt
 R_PACKAGES := r-base r-matchit=4.7.2 r-reticulate r-generics r-testthat r-haven r-tibble \
-	r-data.table r-ggplot2 r-modelsummary r-broom r-knitr r-rmarkdown pandoc r-lintr r-roxygen2 \
+	r-bit64 r-data.table r-ggplot2 r-modelsummary r-broom r-knitr r-rmarkdown pandoc r-lintr r-roxygen2 \
 	r-optmatch r-matching r-rgenoud
 WITH_R := PATH="$(RENV)/bin:$$PATH" RETICULATE_PYTHON="$(BIN)/python" R_LIBS="$(CURDIR)/build/rlib"
 # rpy2 needs conda's C++ library loaded before pandas loads the system's.
@@ -16,12 +18,12 @@ WITH_RPY2 = $(WITH_R) RPY2_CFFI_MODE=ABI LD_PRELOAD="$(wildcard $(RENV)/lib/libs
 PEERS := $(CURDIR)/build/peers
 WITH_PEERS := RSCRIPT=$(PEERS)/r/bin/Rscript CFL_PYTHON=$(PEERS)/cfl/bin/python \
 	PEER_PYTHON=$(PEERS)/python/bin/python ACIC=$(PEERS)/acic/causallib/datasets/data/acic_challenge_2016
-BENCH ?= speed matching_speed scale features recovery power confounding validity turnout ablation \
+BENCH ?= reading large_factors speed matching_speed scale features recovery power confounding validity turnout ablation \
 	other_intervals other_designs matching_validity large_validity coarsening discovery refutation
 PAPER := paper_nsw paper_newspapers paper_redlining
 DATA := $(abspath $(CFLSTAT_DATA))
 
-.PHONY: demo test test-python test-r lint lint-r man vignettes bench r installed-r
+.PHONY: demo test test-python test-lowest test-r lint lint-r man vignettes bench r installed-r
 
 demo: $(VENV)/.installed
 	@mkdir -p build && cd build && $(abspath $(BIN))/python ../vignettes/nsw.py
@@ -32,6 +34,14 @@ test: r
 
 test-python: $(VENV)/.installed
 	$(WITH_RPY2) $(BIN)/python -m pytest -n 2 --dist loadfile
+
+# The lowest version of every dependency that pyproject.toml allows, on the lowest Python.
+test-lowest:
+	$(LOWEST_PYTHON) -m venv $(LOWEST)
+	sed -n 's/^    "\(.*\)>=\(.*\)",$$/\1==\2/p' pyproject.toml >$(LOWEST)/lowest.txt
+	$(LOWEST)/bin/python -m pip install --quiet -r $(LOWEST)/lowest.txt \
+		hypothesis openpyxl pytest pytest-xdist
+	$(LOWEST)/bin/python -m pytest -n 2 --dist loadfile
 
 test-r: $(VENV)/.installed
 ifeq ($(wildcard $(RENV)/.installed),)
@@ -66,6 +76,7 @@ vignettes: installed-r
 bench: installed-r $(PEERS)/.installed
 	for name in $(BENCH); do $(WITH_PEERS) $(BIN)/python benchmarks/$$name.py || exit; done
 	$(WITH_R) Rscript benchmarks/bridge_speed.R
+	$(WITH_RPY2) $(BIN)/python benchmarks/expressions.py
 
 $(PEERS)/.installed: benchmarks/peers/install
 	PYTHON=$(PYTHON) TORCH_SOURCE="$(TORCH_SOURCE)" bash $< $(PEERS)

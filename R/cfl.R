@@ -5,22 +5,26 @@
 #' because it counts under the label from models that never saw it.
 #'
 #' Columns may be bare or quoted names, one-sided formulas or vectors. A labelled column from haven
-#' loses its missing codes, and is a factor if every other value has a label.
+#' loses its missing codes, and is a factor if every other value has a label. In an expression it
+#' answers to both its codes and its labels, as in `sex == 2` or `sex == "female"`.
 #'
 #' @param formula As in [lm()]. `cbind()` names several outcomes. Leave the treatment out.
 #' @param data A data frame, or the result of [cfl_match()] or `MatchIt::matchit()`. It may come
 #'   first, as in a pipe. The path of a Parquet folder, which may be larger than memory, needs
 #'   `install_cflstat(dask = TRUE)`; Python then evaluates the formula.
 #' @param treatment The column of arms.
-#' @param reference The control arm. By default a level named control, else the first.
+#' @param reference The control arm. By default one with a usual name, such as control, none or 0,
+#'   and else a factor's first level. An unclear case is refused.
 #' @param propensity `"estimate"` assumes only that the covariates hold all confounders. `"design"`
 #'   says that assignment was random within `strata`. Or a column of known chances of the arm that
 #'   is not the `reference`.
 #' @param strata The columns within which treatment was assigned, pairs included.
 #' @param cluster Rows that share this column are split, resampled and counted together.
+#'   `~ a:b` crosses two columns.
 #' @param weights A column of sampling weights.
 #' @param instrument A two-valued column that shifts the treatment. Effects are then on compliers.
-#' @param absorb Columns of fixed effects: the unit, then the time.
+#' @param absorb Columns of fixed effects: the unit, then the time. `~ id + region:year` crosses
+#'   the last two, as does `region^year`.
 #' @param k The number of macrostates. By default 3 with a treatment, else chosen from the data.
 #' @param epsilon In place of `k`: find the fewest macrostates whose members' chances of each
 #'   outcome bin stray from their macrostate's by at most this.
@@ -62,17 +66,19 @@ cfl <- function(formula, data, treatment = NULL, reference = NULL, propensity = 
     "seed", "n_jobs", "device", "progress"
   )))
   if (is.character(original)) {
+    if (length(design$computed)) abort("For a Parquet folder, each design option must name columns.")
     text <- formula_text(given[[1]])
     return(call_python("cfl", c(formula = text, data = full_path(original), options)))
   }
   model <- model_columns(given[[1]], table, c(names(design$columns), matched$design_columns), env)
   assigned <- c(design$options[c("treatment", "instrument")], matched$design_columns[1])
-  refuse_inside(model$terms, assigned, "Macrostates would reveal it: remove it from the formula.")
+  refuse_inside(model$recipe, assigned, "Macrostates would reveal it: remove it from the formula.")
   options <- c(formula = model$text, options)
-  fit <- call_python("cfl", options, matched, c(model$columns, design$columns), model$formula)
-  fit[c("terms", "column_names", "data")] <- list(model$terms, names(table), original)
-  calls <- Filter(is.call, roles)
-  fit$computed_design <- stats::setNames(calls, sent_name(vapply(calls, short_name, "")))
+  fit <- call_python("cfl", options, matched, c(model$columns, design$columns), model$about)
+  fit[c("recipe", "data")] <- list(model$recipe, kept_table(original))
+  fit$computed_design <- lapply(design$computed, function(code) {
+    frozen(with_constants(code, table, env), table, env)
+  })
   fit
 }
 
@@ -96,13 +102,15 @@ cfl_dataset <- function(name) call_python("datasets.load", list(name = name))
 
 #' Save a fit without its data, for R or Python
 #'
-#' [saveRDS()] also works, but keeps the data. The file written here holds no R code, so new rows
-#' for a loaded fit need a column for each variable of the formula, named as in `fit$sources`.
+#' By default the file holds nothing that describes fewer than five people. [saveRDS()] also works,
+#' but keeps the data. A loaded fit predicts from the formula's own columns, with the means and
+#' knots of the fitted rows. It runs no function but R's arithmetic and those in `functions`.
 #'
 #' @param fit A result of [cfl()].
 #' @param path The file.
 #' @param include_data Keep the rows, which labels and most follow-up questions need.
 #' @param include_model Keep the model that [predict()] needs.
+#' @param functions A named list of any functions of your own that the formula calls.
 #' @return `cfl_load()` gives the fit.
 #' @examplesIf cfl_ready()
 #' cfl_save(cfl(re78 ~ age + re75, cfl_dataset("nsw"), k = 2), path <- tempfile())
@@ -115,8 +123,13 @@ cfl_save <- function(fit, path, include_data = FALSE, include_model = TRUE) {
 
 #' @rdname cfl_save
 #' @export
-cfl_load <- function(path) {
-  call_python("load_fit", list(path = full_path(path)))
+cfl_load <- function(path, functions = list()) {
+  if (length(functions) && !(is.list(functions) && all(nzchar(names(functions) %or% "")) && all(vapply(functions, is.function, TRUE)))) {
+    abort("`functions` must be a named list of functions, such as list(cube = cube).")
+  }
+  fit <- call_python("load_fit", list(path = full_path(path)))
+  fit$functions <- functions
+  fit
 }
 
 ask <- function(fit, name, options = list(), columns = NULL) {
@@ -125,10 +138,20 @@ ask <- function(fit, name, options = list(), columns = NULL) {
 
 # As `ask`, for questions with arguments that name further columns of the data.
 ask_with_columns <- function(x, name, expressions, options, data, env) {
-  if (all(vapply(expressions, is.null, TRUE))) {
+  is_own <- identical(data, x$data)
+  if (is_own && all(vapply(expressions, is.null, TRUE))) {
     return(call_python(name, options, x))
   }
   if (is.null(data)) abort("This fit holds no data. Pass the data that it was fitted to as `data`.")
-  found <- column_arguments(expressions, plain_table(data), env)
-  call_python(name, c(found$options, options), x, found$columns)
+  table <- plain_table(data)
+  found <- column_arguments(expressions, table, env)
+  columns <- c(found$columns, if (!is_own) fitted_columns(x, table))
+  call_python(name, c(found$options, options), x, columns, list(fitted_rows = is_own))
+}
+
+# Those of the fit's own columns that a table has, by which Python checks the order of its rows.
+fitted_columns <- function(fit, data) {
+  own <- c(fit$outcome_sources, fit$sources, fit$assigned)
+  found <- named_columns(intersect(own, names(data)), data, "A variable")
+  if (length(found)) found else predictor_columns(fit, data, outcomes = TRUE)
 }

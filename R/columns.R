@@ -1,4 +1,4 @@
-# R evaluates its own formulas and column arguments, and sends Python the resulting columns.
+# Arguments that stand for columns: bare or quoted names, one-sided formulas, or values.
 
 plain_table <- function(data) {
   if (!is.data.frame(data)) {
@@ -7,146 +7,147 @@ plain_table <- function(data) {
   structure(as.list(data), class = "data.frame", row.names = .set_row_names(nrow(data)))
 }
 
+# A data.table can be sorted in place, which would leave a result with rows out of order.
+kept_table <- function(data) if (inherits(data, "data.table")) data.table::copy(data) else data
+
 # Python's formulas quote names with backticks, so a name cannot hold one.
 sent_name <- function(name) gsub("`", "'", name, fixed = TRUE)
 
-evaluated <- function(code, what) {
-  tryCatch(code, error = function(error) {
-    if (inherits(error, "cflstat_error")) stop(error)
-    abort("Cannot evaluate ", what, ": ", first_line(conditionMessage(error)), ". Check the names.")
-  })
-}
-
-with_plain_columns <- function(data, expression) {
-  used <- intersect(all.vars(expression), names(data))
-  data[used] <- Map(plain_column, data[used], used)
-  data
-}
-
-# The named columns that an argument stands for: bare or quoted names, a formula, or values.
-columns_of <- function(expression, data, env, option) {
-  each <- function(parts, env) do.call(c, lapply(unname(parts), columns_of, data, env, option))
-  if (is.name(expression) && as.character(expression) %in% names(data)) {
-    expression <- as.character(expression)
-  }
-  if (is.call(expression) && deparse1(expression[[1]]) %in% c("c", "cbind")) {
-    return(each(as.list(expression)[-1], env))
-  }
-  what <- paste0("`", option, "`")
-  value <- evaluated(eval(expression, with_plain_columns(data, expression), env), what)
-  if (inherits(value, "formula")) {
-    each(as.list(attr(stats::terms(value), "variables"))[-1], environment(value))
-  } else if (inherits(value, "cfl_fit")) {
-    list("held-out macrostate" = cfl_heldout_labels(value))
-  } else if (is.null(value) || NROW(value) == nrow(data)) {
-    if (!is.null(value)) stats::setNames(list(value), sent_name(short_name(expression, option)))
-  } else {
-    named_columns(value, data, what)
-  }
-}
-
-short_name <- function(expression, option) {
-  if (is.language(expression)) substr(deparse1(expression), 1, 80) else option
-}
+quoted_name <- function(name) paste0("`", name, "`")
 
 named_columns <- function(names, data, what) {
   if (!is.character(names) || anyNA(names)) {
     abort(what, " must name a column, or have one value for each of the ", nrow(data), " rows.")
   }
-  absent <- setdiff(names, names(data))
+  absent <- setdiff(names, c(names(data), sent_name(names(data))))
   if (length(absent)) {
     close <- names(data)[which.min(utils::adist(absent[1], names(data), ignore.case = TRUE))]
     abort("The data has no column '", absent[1], "'. The closest is '", close, "'.")
   }
-  stats::setNames(as.list(data)[names], sent_name(names))
+  repeated <- intersect(names, names(data)[duplicated(names(data))])
+  if (length(repeated)) abort("Several columns are named '", repeated[1], "'. Rename all but one.")
+  places <- match(sent_name(names), sent_name(names(data)))
+  stats::setNames(as.list(data)[places], sent_name(names))
+}
+
+# For each option, the operators that join columns as in a formula. Others are arithmetic.
+joining_operators <- function(option) {
+  if (option %in% c("absorb", "strata", "cluster", "exact", "groups", "by")) {
+    c("+", ":", "*", "^")
+  } else if (option %in% c("mahvars", "covariates", "adjust")) {
+    c("+", ":")
+  }
+}
+
+# Whether only these operators, and no constant, stand between the variables.
+joins_variables <- function(code, operators) {
+  if (!is_call_to(code, c(term_operators, "%%", "%/%", "<", ">", "<=", ">=", "==", "!=", "&", "|", "!"))) {
+    return(is.language(code))
+  }
+  parts <- vapply(as.list(code)[-1], joins_variables, TRUE, operators)
+  is_call_to(code, c(operators, "(")) && all(parts)
+}
+
+# What an argument stands for: `columns` to send, `texts` that name them, and `computed` code.
+columns_of <- function(code, data, env, option) {
+  what <- paste0("`", option, "`")
+  if (is.name(code) && as.character(code) %in% names(data)) code <- as.character(code)
+  if (is_call_to(code, c("c", "cbind"))) {
+    return(merged(lapply(unname(as.list(code)[-1]), columns_of, data, env, option)))
+  }
+  if (is_call_to(code, term_operators) && joins_variables(code, joining_operators(option))) {
+    return(joined_columns(code, data, env, option))
+  }
+  if (option == "absorb" && is_call_to(code, c("[", "[[")) && deparse1(code[[2]]) %in% names(data)) {
+    abort("`absorb` takes no varying slopes. Put ", deparse1(code[[3]]), " in the formula instead.")
+  }
+  value <- value_of(code, data, env, what)
+  if (inherits(value, "formula")) {
+    formula_columns(value, data, option)
+  } else if (inherits(value, "cfl_fit")) {
+    with_texts(list("held-out macrostate" = cfl_heldout_labels(value)))
+  } else if (is.null(value)) {
+    list()
+  } else if (NROW(value) == nrow(data)) {
+    name <- sent_name(if (is.language(code)) deparse1(code) else option)
+    c(with_texts(stats::setNames(list(value), name)), list(computed = stats::setNames(list(code), name)))
+  } else {
+    text_columns(value, data, env, option)
+  }
+}
+
+# Text names columns, or crosses them as in "region:year".
+text_columns <- function(texts, data, env, option) {
+  crossing <- is.character(texts) && length(joining_operators(option))
+  merged(lapply(if (crossing) texts else list(texts), function(text) {
+    code <- if (crossing && !text %in% names(data)) tryCatch(str2lang(text), error = identity)
+    if (is_call_to(code, term_operators) && joins_variables(code, joining_operators(option))) {
+      joined_columns(code, data, env, option)
+    } else {
+      with_texts(named_columns(text, data, paste0("`", option, "`")))
+    }
+  }))
+}
+
+formula_columns <- function(formula, data, option) {
+  right <- formula[[length(formula)]]
+  allowed <- c("+", joining_operators(option), if (option == "adjust") "*")
+  if (length(formula) != 2 || !joins_variables(right, allowed) && is_call_to(right, c(term_operators, "|"))) {
+    abort(
+      "`", option, "` takes a one-sided formula whose variables are joined by ", toString(unique(allowed)),
+      ". Put a calculation inside I()."
+    )
+  }
+  if (!is_call_to(right, term_operators)) {
+    return(columns_of(right, data, environment(formula), option))
+  }
+  found <- joined_columns(right, data, environment(formula), option)
+  if (is.null(joining_operators(option))) found$texts <- names(found$columns)
+  found
+}
+
+# Python does the algebra, on the variables' names.
+joined_columns <- function(code, data, env, option) {
+  parts <- list()
+  text <- with_variables_named(code, function(variable) {
+    part <- columns_of(variable, data, env, option)
+    parts[[length(parts) + 1]] <<- part
+    paste0("(", paste(quoted_name(names(part$columns)), collapse = " + "), ")")
+  })
+  found <- merged(parts)
+  found$texts <- text
+  found
+}
+
+with_texts <- function(columns) list(columns = columns, texts = names(columns))
+
+merged <- function(parts) {
+  fields <- c(columns = "columns", texts = "texts", computed = "computed")
+  lapply(fields, function(field) do.call(c, unname(lapply(parts, `[[`, field))))
 }
 
 # For arguments of the calling function: the columns to send, and each argument as their names.
 column_arguments <- function(expressions, data, env, keywords = character()) {
-  columns <- options <- list()
+  found <- options <- list()
   for (option in names(expressions)) {
-    expression <- expressions[[option]]
-    is_column <- is.name(expression) && as.character(expression) %in% names(data)
-    value <- if (!is_column) tryCatch(eval(expression, env), error = function(error) NULL)
+    code <- expressions[[option]]
+    reads_data <- any(variables_in(code) %in% names(data))
+    value <- if (!reads_data) evaluated(eval(code, env), paste0("`", option, "`"))
     word <- is.character(value) && length(value) == 1 && value %in% keywords
     if (word || inherits(value, "python.builtin.object") || isTRUE(value) || isFALSE(value)) {
       options[[option]] <- value
-    } else if (length(found <- columns_of(expression, data, env, option))) {
-      columns <- c(columns, found)
-      options[[option]] <- if (length(found) == 1) names(found) else as.list(names(found))
+    } else if (length((part <- columns_of(code, data, env, option))$columns)) {
+      found[[option]] <- part
+      options[[option]] <- if (length(part$texts) == 1) part$texts else as.list(part$texts)
     }
   }
-  list(columns = columns, options = options)
-}
-
-# The formula's variables as columns, the same formula in their names, and terms to predict with.
-model_columns <- function(formula, data, reserved, env) {
-  formula <- evaluated(stats::as.formula(formula, env), "the formula")
-  if (length(formula) != 3 || (is.call(formula[[3]]) && identical(formula[[3]][[1]], quote(`|`)))) {
-    abort(
-      "The formula must look like outcome ~ age + education. Give fixed effects and instruments ",
-      "in `absorb` and `instrument`."
-    )
-  }
-  others <- data[0, setdiff(names(data), reserved), drop = FALSE]
-  whole <- evaluated(suppressWarnings(stats::terms(formula, data = others)), "the formula")
-  if (!is.null(attr(whole, "offset"))) abort("Subtract the offset() from the outcome instead.")
-  used <- stats::reformulate(c("1", labels(whole)), formula[[2]], env = environment(formula))
-  frame <- model_frame(used, data)
-  parts <- variable_parts(frame)
-  quoted <- lapply(parts, function(columns) paste0("`", names(columns), "`"))
-  sums <- vapply(quoted, function(names) paste0("(", paste(names, collapse = " + "), ")"), "")
-  terms <- attr(frame, "terms")
-  right <- vapply(seq_along(labels(terms)), function(at) {
-    paste(sums[attr(terms, "factors")[, at] > 0], collapse = ":")
-  }, "")
-  left <- paste(quoted[[1]], collapse = ", ")
-  list(
-    columns = do.call(c, unname(parts)),
-    text = paste0(
-      if (length(quoted[[1]]) > 1) paste0("cbind(", left, ")") else left,
-      " ~ ", if (length(right)) paste(right, collapse = " + ") else "1"
-    ),
-    formula = formula,
-    terms = terms
-  )
-}
-
-model_frame <- function(formula, data) {
-  data <- with_plain_columns(data, formula)
-  evaluated(stats::model.frame(formula, data, na.action = stats::na.pass), "the formula")
-}
-
-# For each variable of a model frame, its named columns: one, or several as from poly().
-variable_parts <- function(frame) {
-  Map(function(values, name) {
-    if (NCOL(values) == 1) {
-      return(stats::setNames(list(values), sent_name(name)))
-    }
-    suffixes <- colnames(values)
-    if (is.null(suffixes)) suffixes <- character(ncol(values))
-    bare <- startsWith(name, "cbind(") & nzchar(suffixes)
-    names <- ifelse(bare, suffixes, paste0(name, seq_len(ncol(values))))
-    stats::setNames(lapply(seq_along(names), function(at) values[, at]), sent_name(names))
-  }, frame, names(frame))
-}
-
-# The covariates of new rows, and perhaps their outcomes, as the fit's own were sent.
-predictor_columns <- function(fit, data, outcomes = FALSE) {
-  if (is.null(fit$terms)) {
-    return(named_columns(c(fit$sources, if (outcomes) fit$outcome_sources), data, "A covariate"))
-  }
-  terms <- if (outcomes) fit$terms else stats::delete.response(fit$terms)
-  named_columns(intersect(all.vars(terms), fit$column_names), data, "A covariate")
-  do.call(c, unname(variable_parts(model_frame(terms, data))))
-}
-
-covariate_names <- function(fit) {
-  if (is.null(fit$terms)) {
-    return(fit$sources)
-  }
-  intersect(all.vars(stats::delete.response(fit$terms)), fit$column_names)
+  c(merged(found), list(options = options))
 }
 
 # Whether a pipe has put the data before the formula.
 is_piped <- function(first) inherits(first, c("data.frame", "cfl_match", "matchit"))
+
+#' @export
+`[.cfl_labelled` <- function(x, ...) {
+  structure(NextMethod(), labels = attr(x, "labels"), class = class(x))
+}

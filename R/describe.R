@@ -56,8 +56,9 @@ cfl_sweep <- function(fit, k = NULL, progress = NULL) ask(fit, "sweep", mget(c("
 cfl_switch_table <- function(fit, column = NULL, arm = NULL, data = fit$data) {
   name <- deparse1(substitute(column))
   if (name %in% names(data)) column <- name
-  if (!is.null(fit$terms)) refuse_inside(fit$terms, column, "Write the term with `:` instead.")
-  columns <- if (!is.null(column)) predictor_columns(fit, plain_table(data))
+  refuse_inside(recipe_of(expect_class(fit, "cfl_fit")), column, "Write the term with `:` instead.")
+  is_read <- !is.null(column) || !identical(data, fit$data)
+  columns <- if (is_read) predictor_columns(fit, plain_table(data))
   counts <- as.matrix(ask(fit, "switch_table", mget(c("column", "arm")), columns)[-1])
   as.table(`dimnames<-`(counts, list(untreated = seq_len(fit$k), treated = seq_len(fit$k))))
 }

@@ -8,18 +8,24 @@
 #' @param separator Between the fields of a text file. By default it is detected.
 #' @param decimal `"."` or `","`, in a text file.
 #' @param skip Lines above the header of a text file or sheet.
+#' @param header_rows The rows of its header, of which the first has the names. By default one, or
+#'   those of a Qualtrics export.
 #' @param encoding Such as `"latin-1"` or `"utf-16"`. By default UTF-8, or what the file declares.
-#' @param missing The cells of a text file or sheet that mean a missing value. By default NA, N/A,
-#'   NaN, NULL, a full stop and their like.
-#' @param labels Whether a column whose every value has a value label becomes a factor.
+#' @param missing The values that mean missing, or a named list of those by column. In a text file
+#'   or sheet the default is NA, N/A, NaN, NULL, a full stop and their like.
+#' @param labels Whether a column whose every value has a value label becomes a factor. It keeps
+#'   its codes, for formulas, in the attribute `labels`.
 #' @return A data frame.
 #' @examplesIf cfl_ready()
 #' write.csv2(cfl_dataset("nsw"), path <- tempfile(fileext = ".csv"), row.names = FALSE)
 #' str(cfl_read(path, decimal = ","))
 #' @export
 cfl_read <- function(path, table = NULL, separator = NULL, decimal = ".", skip = NULL,
-                     encoding = NULL, missing = NULL, labels = TRUE) {
-  options <- mget(c("table", "separator", "decimal", "skip", "encoding", "missing", "labels"))
+                     encoding = NULL, missing = NULL, labels = TRUE, header_rows = NULL) {
+  if (is.atomic(missing) && !is.null(names(missing))) {
+    abort("For codes by column, give `missing` as a list, such as list(income = c(-9, 999)).")
+  }
+  options <- mget(c("table", "separator", "decimal", "skip", "encoding", "missing", "labels", "header_rows"))
   call_python("read", c(list(path = full_path(path)), options))
 }
 
@@ -27,7 +33,7 @@ cfl_read <- function(path, table = NULL, separator = NULL, decimal = ".", skip =
 #'
 #' `cfl_table()` lays out a result. A fit gives its effects, or its profile if it has no treatment;
 #' a match gives its balance. `cfl_report()` writes one self-contained HTML page, which holds no
-#' individual's record.
+#' individual's record, nor any level or group of fewer than five people.
 #'
 #' @param result Any result of this package, or a data frame.
 #' @param format `"markdown"`, `"latex"` (which needs booktabs), `"html"`, `"text"` or `"word"`. By
@@ -58,8 +64,10 @@ cfl_table <- function(result, format = NULL, path = NULL) {
 cfl_report <- function(x, path, refits = 0, outcome = NULL, adjust = FALSE) {
   options <- list(path = full_path(path))
   if (inherits(expect_class(x, c("cfl_fit", "cfl_match")), "cfl_fit")) {
-    ask(x, "report", c(options, refits = refits))
+    if (!missing(outcome) || !missing(adjust)) abort("`outcome` and `adjust` are for a match.")
+    ask(x, "report", c(options, list(refits = refits)))
   } else {
+    if (!missing(refits)) abort("`refits` is for a fit.")
     columns <- list(outcome = substitute(outcome), adjust = substitute(adjust))
     ask_with_columns(x, "report", columns, options, x$data, parent.frame())
   }

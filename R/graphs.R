@@ -134,6 +134,7 @@ cfl_unique_information <- function(data, target, source, without, given = NULL, 
 }
 
 information <- function(measure, data, roles, weights) {
+  if (is.array(data) && !is.null(weights)) abort("A table of counts has its own weights: omit `weights`.")
   if (is.array(data)) data <- as.data.frame(as.table(data), responseName = (weights <- ".mass"))
   columns <- named_columns(unique(c(unlist(roles), weights)), plain_table(data), "A variable")
   call_python(paste0("graphs.", measure), c(roles, list(weights = weights)), columns = columns)

@@ -1,19 +1,15 @@
-# Python sees an expression's result as an opaque column, so only R can tell what it was made from.
+# Python sees what R computes as an opaque column, so only R can tell what it was made from.
 
-refuse_inside <- function(terms, names, repair) {
-  calls <- Filter(is.call, as.list(attr(stats::delete.response(terms), "variables"))[-1])
-  inside <- intersect(unlist(names), unlist(lapply(calls, all.vars)))
+refuse_inside <- function(recipe, names, repair) {
+  inside <- intersect(unlist(names), unlist(lapply(recipe$computed, `[[`, "reads")))
+  inside <- intersect(inside, recipe$covariates)
   if (length(inside)) abort("'", inside[1], "' is part of a covariate's expression. ", repair)
 }
 
-outcome_names <- function(fit) {
-  if (is.null(fit$terms)) fit$outcome_sources else all.vars(fit$terms[[2]])
-}
-
 # The columns that an argument reads, by bare or quoted name.
-names_read <- function(expression, data, env) {
-  found <- names(columns_of(expression, data, env, "groups"))
-  intersect(c(all.vars(expression), found), names(data))
+names_read <- function(code, data, env, option = "outcome") {
+  found <- columns_of(code, data, env, option)
+  intersect(c(names(found$columns), unlist(lapply(found$computed, all.vars))), names(data))
 }
 
 refuse_posttreatment <- function(fit, expression, data, env, outcome = NULL) {
@@ -23,7 +19,7 @@ refuse_posttreatment <- function(fit, expression, data, env, outcome = NULL) {
   data <- plain_table(data)
   outcomes <- c(outcome_names(fit), names_read(outcome, data, env))
   late <- c(setdiff(outcomes, covariate_names(fit)), fit$assigned)
-  read <- intersect(names_read(expression, data, env), late)
+  read <- intersect(names_read(expression, data, env, "by"), late)
   if (length(read)) {
     abort(
       "'", read[1], "' is no pre-treatment covariate: it is the treatment, the instrument or part ",

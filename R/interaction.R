@@ -35,8 +35,8 @@ cfl_interaction_test <- function(formula, data, treatment, groups, reference = N
     table, parent.frame()
   )
   model <- model_columns(given[[1]], table, names(design$columns), parent.frame())
-  refuse_inside(model$terms, design$options$treatment, "List only controls in the formula.")
-  refuse_final_labels(substitute(groups), outcome_names(model), given[[2]], parent.frame())
+  refuse_inside(model$recipe, design$options$treatment, "List only controls in the formula.")
+  refuse_final_labels(substitute(groups), model$recipe$outcomes, given[[2]], parent.frame())
   options <- c(formula = model$text, design$options, mget(c("reference", "vcov", "level")))
-  call_python("interaction_test", options, columns = c(model$columns, design$columns))
+  call_python("interaction_test", options, NULL, c(model$columns, design$columns), model$about)
 }

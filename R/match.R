@@ -13,7 +13,9 @@
 #' @param scale Match on the score as a `"probability"` or as its `"logit"`.
 #' @param ratio The number of partners sought for each focal row.
 #' @param replace Whether a partner may serve several focal rows.
-#' @param caliper The widest gap in score within a pair, in SDs of the score.
+#' @param caliper The widest gap in score within a pair, in SDs of the score. Named elements are
+#'   calipers on those columns, as in `c(0.2, age = 0.5)`.
+#' @param std_caliper Whether calipers are in SDs, or in their own units: for all, or for each.
 #' @param exact Columns on which partners must agree, or a fit for its held-out macrostates.
 #' @param mahvars Columns for Mahalanobis matching, within the caliper on the score.
 #' @param discard Drop `"treated"`, `"control"` or `"both"` rows outside the other arm's scores.
@@ -33,7 +35,7 @@ cfl_match <- function(formula, data, method = "nearest", estimand = NULL, distan
                       scale = "probability", ratio = 1, replace = FALSE, caliper = NULL,
                       exact = NULL, mahvars = NULL, discard = "none", subclass = NULL,
                       reference = NULL, weights = NULL, cluster = NULL, ties = "shuffle", seed = 0,
-                      engine = "cflstat", engine_options = NULL) {
+                      engine = "cflstat", engine_options = NULL, std_caliper = TRUE) {
   given <- if (is_piped(formula)) list(data, formula) else list(formula, data)
   table <- plain_table(given[[2]])
   design <- column_arguments(
@@ -42,16 +44,23 @@ cfl_match <- function(formula, data, method = "nearest", estimand = NULL, distan
     )))[-1],
     table, parent.frame(), c("logit", "glm", "mahalanobis")
   )
-  reserved <- unlist(Filter(is.character, design$options[c("distance", "weights", "cluster")]))
-  model <- model_columns(given[[1]], table, reserved, parent.frame())
+  named <- unlist(Filter(is.character, design$options[c("distance", "weights", "cluster")]))
+  model <- model_columns(given[[1]], table, named, parent.frame(), evaluated_here = TRUE)
+  bounded <- named_columns(setdiff(names(caliper), "") %or% character(), table, "`caliper`")
+  if (length(caliper) > 1 || !is.null(names(caliper))) {
+    names(caliper) <- names(caliper) %or% character(length(caliper))
+    if (anyDuplicated(names(caliper))) abort("`caliper` gives two widths for one variable. Keep one.")
+    caliper <- as.list(caliper)
+  }
+  if (length(std_caliper) > 1 || !is.null(names(std_caliper))) std_caliper <- as.list(std_caliper)
   options <- mget(c(
     "method", "estimand", "scale", "ratio", "replace", "caliper", "discard", "subclass",
-    "reference", "ties", "seed", "engine", "engine_options"
+    "reference", "ties", "seed", "engine", "engine_options", "std_caliper"
   ))
   if (identical(engine, "MatchIt")) options$engine <- call_matchit
   options <- c(formula = model$text, design$options, options)
-  made <- call_python("match", options, NULL, c(model$columns, design$columns), model$formula)
-  made$data <- given[[2]]
+  made <- call_python("match", options, NULL, c(model$columns, design$columns, bounded), model$about)
+  made$data <- kept_table(given[[2]])
   made
 }
 
@@ -67,17 +76,38 @@ as_cfl_match <- function(x, data = NULL) {
     }
   )
   data <- data[setdiff(names(data), added)]
-  model <- model_columns(x$formula, plain_table(data), character(), environment(x$formula))
+  model <- model_columns(x$formula, plain_table(data), character(), environment(x$formula), TRUE)
+  refuse_reordered(x, model$columns[[1]], plain_table(data))
   # MatchIt's own coding says which arm it took as the control.
-  control <- model$columns[[1]][match(0, x$treat)]
+  arms <- model$columns[[1]]
+  control <- as.vector(if (is.factor(arms)) arms else unclass(arms))[match(0, x$treat)]
   columns <- c(model$columns, if (!is.null(x$s.weights)) list(s.weights = unname(x$s.weights)))
   options <- list(
     formula = model$text, parts = matchit_parts(x), reference = control,
     weights = if (!is.null(x$s.weights)) "s.weights"
   )
-  made <- call_python("adopt", options, NULL, columns, model$formula)
-  made$data <- data
+  made <- call_python("adopt", options, NULL, columns, model$about)
+  made$data <- kept_table(data)
   made
+}
+
+# MatchIt finds its data by name, so the table may have been sorted or changed since.
+refuse_reordered <- function(made, arms, data) {
+  plain <- function(x) if (is.factor(x)) as.character(x) else as.vector(unclass(x))
+  stored <- Filter(function(name) {
+    all(all.vars(tryCatch(str2lang(name), error = function(error) as.name(name))) %in% names(data))
+  }, names(made$X))
+  differs <- function(name) {
+    code <- if (name %in% names(data)) as.name(name) else str2lang(name)
+    now <- eval(code, data, environment(made$formula))
+    !isTRUE(all.equal(plain(now), plain(made$X[[name]])))
+  }
+  if (nrow(unique(data.frame(plain(arms), made$treat))) != 2 || any(vapply(stored, differs, TRUE))) {
+    abort(
+      "The data is not as matchit() saw it: its rows have been sorted or changed since. Restore it, ",
+      "or pass the original with as_cfl_match(x, data)."
+    )
+  }
 }
 
 #' Balance, effects and sensitivity after matching

@@ -32,10 +32,16 @@ release_0_1 <- paste(
 )
 
 #' @export
-summary.cfl_result <- function(object, ...) object
+summary.cfl_result <- function(object, ...) {
+  refuse_others(...)
+  object
+}
 
 #' @export
-summary.cfl_match <- function(object, ...) cfl_balance(object)
+summary.cfl_match <- function(object, ...) {
+  refuse_others(...)
+  cfl_balance(object)
+}
 
 #' Fits and estimates in pipelines
 #'
@@ -51,7 +57,7 @@ summary.cfl_match <- function(object, ...) cfl_balance(object)
 #' @param newdata New rows, or for `predict()` the path of a Parquet folder. Without them it gives
 #'   the fit's own labels.
 #' @param parm The terms wanted, by name or position.
-#' @param ... Ignored.
+#' @param ... For `tidy()` and `glance()`, what table packages hand on. Anything else is refused.
 #' @return A data frame, a vector or a matrix, as is usual for each generic.
 #' @examplesIf cfl_ready()
 #' nsw <- cfl_dataset("nsw")
@@ -61,18 +67,36 @@ summary.cfl_match <- function(object, ...) cfl_balance(object)
 #' predict(fit, nsw[1:3, ])
 #' @export
 tidy.cfl_fit <- function(x, conf.level = 0.95, ...) { # nolint: object_name_linter.
+  refuse_questions(...)
   if (is.null(x[["effects"]])) x$profile else tidy(effects_at(x, conf.level))
 }
 
-#' @export
-tidy.cfl_result <- function(x, ...) x$table
+# Table packages hand tidy() options of their own, so only those that ask for other numbers are refused.
+refuse_questions <- function(...) {
+  given <- list(...)
+  asked <- intersect(names(given), c("level", "estimand", "outcome", "by", "scale", "adjust", "method"))
+  if (isTRUE(given$exponentiate)) asked <- "exponentiate"
+  if (length(asked)) {
+    abort("This gives a result as it was made. Set `", asked[1], "` there, as in cfl_effects(), if it is offered.")
+  }
+}
 
 #' @export
-tidy.cfl_match <- function(x, ...) tidy(cfl_balance(x))
+tidy.cfl_result <- function(x, ...) {
+  refuse_questions(...)
+  x$table
+}
+
+#' @export
+tidy.cfl_match <- function(x, ...) {
+  refuse_questions(...)
+  tidy(cfl_balance(x))
+}
 
 #' @rdname tidy.cfl_fit
 #' @export
 tidy.cfl_estimates <- function(x, conf.level = x$level, ...) { # nolint: object_name_linter.
+  refuse_questions(...)
   confint(x, level = conf.level) # refuses any other level than the table's
   x$table
 }
@@ -80,6 +104,7 @@ tidy.cfl_estimates <- function(x, conf.level = x$level, ...) { # nolint: object_
 #' @rdname tidy.cfl_fit
 #' @export
 glance.cfl_fit <- function(x, ...) {
+  refuse_questions(...)
   overall <- if (NROW(x$ate$table) == 1) x$ate$table
   as.data.frame(Filter(Negate(is.null), list(
     nobs = x$nobs, k = x$k, rule.agreement = x$rules$agreement, ate = overall$estimate,
@@ -105,17 +130,21 @@ glance.cfl_match <- function(x, ...) {
 #' @rdname tidy.cfl_fit
 #' @export
 augment.cfl_fit <- function(x, data = x$data, newdata = NULL, ...) {
+  refuse_others(...)
   if (!is.null(newdata)) {
+    if (!missing(data)) abort("Give `data` or `newdata`, not both.")
     return(with_added(newdata, list(.macrostate = predict(x, newdata))))
   }
   held_out <- cfl_heldout_labels(x)
   if (NROW(data) != length(held_out)) abort("`data` must be the fitted rows. Use `newdata`.")
+  if (!identical(data, x$data)) ask(x, "_check_data", columns = fitted_columns(x, plain_table(data)))
   augmented <- with_added(data, list(.macrostate = held_out, .label = x$labels))
   structure(augmented, cfl_outcomes = outcome_names(x))
 }
 
 #' @export
 augment.cfl_match <- function(x, ...) {
+  refuse_others(...)
   with_added(x$data, Filter(Negate(is.null), list(.weights = x$weights, .distance = x$scores)))
 }
 
@@ -136,12 +165,14 @@ predict.cfl_fit <- function(object, newdata = NULL, ...) {
 #' @importFrom stats coef
 #' @export
 coef.cfl_estimates <- function(object, ...) {
+  refuse_others(...)
   stats::setNames(object$table$estimate, object$table$term)
 }
 
 #' @importFrom stats vcov
 #' @export
 vcov.cfl_estimates <- function(object, ...) {
+  refuse_others(...)
   `dimnames<-`(object$vcov, rep(list(object$table$term), 2))
 }
 
@@ -149,6 +180,7 @@ vcov.cfl_estimates <- function(object, ...) {
 #' @importFrom stats confint
 #' @export
 confint.cfl_estimates <- function(object, parm, level = object$level, ...) {
+  refuse_others(...)
   if (!isTRUE(all.equal(level, object$level))) {
     abort("These intervals are at level ", object$level, ". Set `level` where they are made.")
   }
@@ -158,13 +190,20 @@ confint.cfl_estimates <- function(object, parm, level = object$level, ...) {
 }
 
 #' @export
-coef.cfl_fit <- function(object, ...) coef(cfl_effects(object))
+coef.cfl_fit <- function(object, ...) {
+  refuse_others(...)
+  coef(cfl_effects(object))
+}
 
 #' @export
-vcov.cfl_fit <- function(object, ...) vcov(cfl_effects(object))
+vcov.cfl_fit <- function(object, ...) {
+  refuse_others(...)
+  vcov(cfl_effects(object))
+}
 
 #' @export
 confint.cfl_fit <- function(object, parm, level = 0.95, ...) {
+  refuse_others(...)
   confint(effects_at(object, level), parm)
 }
 

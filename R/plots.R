@@ -24,6 +24,7 @@ plot.cfl_result <- function(x, ...) {
 #' @rdname plot.cfl_result
 #' @exportS3Method ggplot2::autoplot
 autoplot.cfl_result <- function(object, ...) {
+  refuse_others(...)
   if (is.null(object$chart)) abort("This result has no plot. tidy() gives its numbers.")
   draw_chart(object$chart)
 }
@@ -31,6 +32,7 @@ autoplot.cfl_result <- function(object, ...) {
 #' @rdname plot.cfl_result
 #' @exportS3Method ggplot2::autoplot
 autoplot.cfl_fit <- function(object, kind = NULL, covariate = NULL, data = object$data, ...) {
+  refuse_others(...)
   columns <- list(covariate = substitute(covariate))
   draw_chart(ask_with_columns(object, "_chart", columns, list(kind = kind), data, parent.frame()))
 }
@@ -38,5 +40,6 @@ autoplot.cfl_fit <- function(object, kind = NULL, covariate = NULL, data = objec
 #' @rdname plot.cfl_result
 #' @exportS3Method ggplot2::autoplot
 autoplot.cfl_match <- function(object, kind = "love", ...) {
+  refuse_others(...)
   draw_chart(call_python("_chart", list(kind = kind), object))
 }

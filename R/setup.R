@@ -4,7 +4,8 @@
 #' needs. Run it once, then restart R. `cfl_doctor()` names the interpreter in use and, if it does
 #' not work, the fix. `cfl_ready()` asks the same question silently.
 #'
-#' @param python A Python of version 3.10 or later, built with a shared library.
+#' @param python A Python of version 3.10 or later, built with a shared library. Of several, the
+#'   first that is recent enough.
 #' @param torch_index The address of a package index that has torch's CPU build. Without one, pip
 #'   looks for that build where it usually looks, and otherwise takes the standard one, which on
 #'   Linux is several gigabytes.
@@ -18,9 +19,12 @@
 #' @export
 install_cflstat <- function(python = Sys.which(c("python3", "python")), torch_index = NULL,
                             dask = FALSE) {
-  python <- python[nzchar(python) & file.exists(python)][1]
-  recent <- shQuote("import sys; sys.exit(sys.version_info < (3, 10))")
-  if (is.na(python) || system2(python, c("-c", recent)) != 0) {
+  is_recent <- function(path) {
+    check <- shQuote("import sys; sys.exit(sys.version_info < (3, 10))")
+    system2(path, c("-c", check), FALSE, FALSE) == 0
+  }
+  python <- Find(is_recent, python[nzchar(python) & file.exists(python)])
+  if (is.null(python)) {
     abort(
       "No Python of version 3.10 or later was found. Install one, for example with ",
       "reticulate::install_python(), and pass its path as `python`.",
@@ -57,15 +61,11 @@ install_cflstat <- function(python = Sys.which(c("python3", "python")), torch_in
 #' @export
 cfl_doctor <- function() {
   problem <- tryCatch(is.null(bridge()), cflstat_setup_error = conditionMessage)
-  chosen <- Sys.getenv("RETICULATE_PYTHON")
   config <- if (reticulate::py_available()) reticulate::py_config()
   writeLines(c(
     paste("cflstat", utils::packageVersion("cflstat"), "on", R.version.string),
     paste("Python:", if (is.null(config)) "none started" else paste(config$python, config$version)),
-    if (is.character(problem)) strwrap(problem) else "Everything works.",
-    if (is.character(problem) && nzchar(chosen)) {
-      "RETICULATE_PYTHON overrides cflstat's own environment: unset it, for example in .Renviron."
-    }
+    if (is.character(problem)) strwrap(problem) else "Everything works."
   ))
   invisible(!is.character(problem))
 }

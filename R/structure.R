@@ -88,7 +88,7 @@ cfl_causal_macrostates <- function(fit, experiment, margin = 0.15, cluster = NUL
 #' @rdname cfl_plan_experiment
 #' @export
 predict.cfl_causal_macrostates <- function(object, newdata = NULL, ...) {
-  object$groups[predict(object$fit, newdata)]
+  object$groups[predict(object$fit, newdata, ...)]
 }
 
 #' The partitions of a known discrete model, and regularity
@@ -141,7 +141,9 @@ cfl_coarsens <- function(x, coarse = "causal", fine = "observational") {
 #' @export
 cfl_regularity <- function(p_y_given_x, causes = NULL, outcomes = NULL, k = NULL, epsilon = NULL) {
   if (inherits(p_y_given_x, "cfl_fit")) {
+    if (length(c(causes, outcomes))) abort("A fit has its own macrostates: omit `causes` and `outcomes`.")
     return(ask(p_y_given_x, "regularity", mget(c("k", "epsilon"))))
   }
+  if (!is.null(k)) abort("`k` is for a fit. For a table, give `causes` and `outcomes`.")
   call_python("regularity", mget(c("p_y_given_x", "causes", "outcomes", "epsilon")))
 }

@@ -20,7 +20,7 @@ cfl_validate <- function(fit, data, level = 0.95) {
   if (inherits(data, "matchit")) data <- as_cfl_match(data)
   matched <- if (inherits(data, "cfl_match")) data
   table <- plain_table(if (is.null(matched)) data else matched$data)
-  design <- if (is.null(matched)) ask(fit, "_design_columns") else matched$design_columns
+  design <- if (is.null(matched)) ask(fit, "_design_columns") # a match brings its own
   columns <- c(
     predictor_columns(expect_class(fit, "cfl_fit"), table, outcomes = TRUE),
     do.call(c, lapply(design, design_column, fit$computed_design, table))
@@ -35,6 +35,6 @@ design_column <- function(name, computed, data) {
   if (is.null(expression) || name %in% names(data)) {
     return(named_columns(name, data, "A design column"))
   }
-  named_columns(all.vars(expression), data, "A design column")
-  stats::setNames(columns_of(expression, data, globalenv(), name), name)
+  named_columns(if (is.language(expression)) all.vars(expression) else name, data, "A design column")
+  stats::setNames(list(value_of(expression, data, globalenv(), name, new_rows = TRUE)), name)
 }

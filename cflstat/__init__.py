@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from cflstat.bridge.embedded import to_r
     from cflstat.coarsening.exact import exact_partitions
     from cflstat.coarsening.regularity import regularity
-    from cflstat.data.readers import read
+    from cflstat.data.io.read import read
     from cflstat.fit import Fit, load_fit
     from cflstat.graphs.discovery import discover
     from cflstat.graphs.refutation import graph_test
@@ -55,7 +55,7 @@ _HOMES = {
     "interaction_test": "interaction",
     "load_fit": "fit",
     "match": "matching.api",
-    "read": "data.readers",
+    "read": "data.io.read",
     "regularity": "coarsening.regularity",
     "table": "report.tables",
     "to_r": "bridge.embedded",

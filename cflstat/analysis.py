@@ -1,7 +1,7 @@
 """cfl(): from a formula and a table to a fit."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,20 +11,23 @@ from cflstat import __version__, provenance
 from cflstat.data import repeats
 from cflstat.data.checks import check_arms, check_propensity, check_size, one_arm_levels
 from cflstat.data.column import Column
-from cflstat.data.formula import Formula, parse_formula
-from cflstat.data.frame import refuse_id
+from cflstat.data.disclosure import with_other_level, with_rare_levels
+from cflstat.data.formula.frame import refuse_id
+from cflstat.data.formula.model import Formula, parse_formula
+from cflstat.data.formula.privacy import with_memory
 from cflstat.data.matched import matched_sample_of
 from cflstat.data.partitioned import collected_if_small
-from cflstat.data.sample import Sample, build_sample
+from cflstat.data.sample import Sample, build_sample, checked_outcome
 from cflstat.data.study import Study, describe_study
 from cflstat.data.table import Table
 from cflstat.describe import describe
-from cflstat.errors import CflstatError, CflstatWarning, one_of, whole_number
+from cflstat.errors import CflstatError, CflstatWarning, listing, one_of, whole_number
 from cflstat.findings import attrition, gather
 from cflstat.fit import Fit
 from cflstat.infer.effects import Groups, Trial
 from cflstat.infer.panel import panel_cautions
 from cflstat.learn.bins import Bins
+from cflstat.learn.features import MOST_PRODUCTS, interactions
 from cflstat.learn.partition import size_parameter
 from cflstat.learn.task import Options, check_options
 from cflstat.limits import MAX_SEED
@@ -66,15 +69,16 @@ def cfl(
         data: A pandas, polars or Arrow table, which is never changed, or the result of `match`.
             A Dask table or the path of a Parquet folder may be larger than memory.
         treatment: The column of arms. Leave it out of the formula.
-        reference: The control arm. By default a level named control, else the first.
+        reference: The control arm, where its name or its code does not make that clear.
         propensity: "estimate" assumes only that the covariates hold all confounders. "design"
             says that assignment was random, with the arms' shares within `strata`. Or name a
             column that holds each row's known chance of the arm that is not the `reference`.
         strata: The column or columns within which treatment was assigned, pairs included.
         cluster: Rows that share this column are split, resampled and counted together.
+            "a:b" crosses two columns.
         weights: A column of sampling weights.
         instrument: A two-valued column that shifts the treatment. Effects are on compliers.
-        absorb: Columns of fixed effects: the unit, then the time.
+        absorb: Columns of fixed effects: the unit, then the time. "region:year" crosses two.
         k: The number of macrostates. By default 3 with a treatment, else chosen from the data.
         epsilon: In place of k: find the fewest macrostates whose members' chances of each outcome
             bin stray from their macrostate's by at most this.
@@ -109,6 +113,7 @@ def cfl(
     )
     parsed = parse_formula(formula, table, [*study.columns, *(matched.reserved if matched else ())])
     _check_roles(parsed, study, one_of("target", target, ("outcome", "effect")))
+    _check_use(options, target)
     custom = {
         "learner": learner is not None,
         "partitioner": not isinstance(options.partitioner, str),
@@ -131,18 +136,25 @@ def cfl(
             begin("drawing rows to learn from")
             drawn = draw_learning_rows(partitioned, settings)
             table = drawn.table
-        outcomes, covariates = parsed.outcome_columns(table), parsed.covariate_columns(table)
+        parsed = with_memory(parsed, table)
+        outcomes, frame = parsed.outcome_columns(table), parsed.frame(table)
+        covariates = frame.covariates()
+        settings = replace(settings, formula=replace(parsed, fitted=True))
         sample, account = build_sample(
             table, study, outcomes, covariates, excluded=matched.excluded if matched else None
         )
+        sample = replace(sample, terms=frame.positions)
         cautions = _check_sample(sample, settings.options)
         check_propensity(table, study, sample)
         notes = (*cautions, *(matched.notes if matched else ()))
-        sample = sample if drawn is None else drawn.with_all_levels(sample)
+        sample = _with_pooled_outcomes(sample) if drawn is None else drawn.with_all_levels(sample)
+        sample = sample.with_rare_levels()
+        notes += tuple(_formula_notes(parsed, sample))
         from cflstat.stages import Stages  # loads torch, so bad input is refused before it
 
         with one_thread():
             stages, findings, scores = Stages(sample, settings), None, None
+            _check_inputs(stages.encoder.products, sample, options)
             if study.treatment is not None:
                 begin("scoring rows")
                 scores = stages.scores
@@ -183,7 +195,7 @@ def _tallies(model: Model, table: Table, study: Study, sample: Sample) -> dict[s
         return {}
     hashes = {"tally": model.row_hashes(sample)}
     if study.cluster is not None:
-        hashes["cluster_tally"] = model.member_hashes(sample, table.factor(study.cluster))
+        hashes["cluster_tally"] = model.member_hashes(sample, study.factor(study.cluster, table))
     return {name: repeats.tally(own) for name, own in hashes.items()}
 
 
@@ -207,6 +219,45 @@ def _check_roles(formula: Formula, study: Study, target: str) -> None:
         )
 
 
+def _check_use(options: Options, target: str) -> None:
+    if target == "effect" and (options.bins is not None or options.binning != "frequency"):
+        raise CflstatError(
+            "target='effect' learns from scores, which have no bins. Leave out bins= and binning=."
+        )
+
+
+def _with_pooled_outcomes(sample: Sample) -> Sample:
+    """Each level of an unordered outcome is named in every table, so the rare ones are merged."""
+    marked = [with_rare_levels(outcome) for outcome in sample.outcomes]
+    outcomes = (
+        with_other_level(one) if one.rare and len(one.levels or ()) > 2 and not one.ordered else own
+        for one, own in zip(marked, sample.outcomes, strict=True)
+    )
+    return replace(sample, outcomes=tuple(map(checked_outcome, outcomes)))
+
+
+def _formula_notes(formula: Formula, sample: Sample) -> Iterator[str]:
+    if not formula.intercept:
+        yield "The models always have a constant, so the formula's - 1 or + 0 changes nothing."
+    if rare := [column.name for column in sample.covariates if column.rare]:
+        yield (
+            f"Levels of {listing(rare)} that under five people hold are named in no table, and"
+            " count as missing where macrostates are learned."
+        )
+
+
+def _check_inputs(products: Sequence[tuple[int, ...]], sample: Sample, options: Options) -> None:
+    """A network can find an interaction for itself. A linear learner cannot."""
+    if options.learner is not None and len(products) < len(
+        interactions(sample.covariates, sample.terms)
+    ):
+        raise CflstatError(
+            "The formula's interactions with factors are too many for learner= (over"
+            f" {MOST_PRODUCTS} columns, or a factor of over 32 levels). Name fewer, or leave"
+            " learner= out."
+        )
+
+
 def _settle_k(options: Options, study: Study, automatic: bool) -> Options:
     parameter = size_parameter(options.partitioner)
     if parameter is None and options.k is not None:
@@ -227,6 +278,9 @@ def _settle_k(options: Options, study: Study, automatic: bool) -> Options:
 def _check_sample(sample: Sample, options: Options) -> tuple[str, ...]:
     """Refuse a sample that cannot work; return cautions about one that can."""
     check_size(sample, options.k or 1)
+    binned = options.bins is not None or options.binning != "frequency"
+    if binned and all(outcome.levels is not None for outcome in sample.outcomes):
+        raise CflstatError("The outcome's levels are its bins. Leave out bins= and binning=.")
     for covariate in sample.covariates:
         refuse_id(covariate)
     if not any(_varies(covariate) for covariate in sample.covariates):

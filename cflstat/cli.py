@@ -16,14 +16,31 @@ class _Parser(argparse.ArgumentParser):
         self.exit(2, f"{self.prog}: {message}. See {self.prog} --help.\n")
 
 
+class _Once(argparse.Action):
+    """argparse would keep only the last of a repeated option."""
+
+    def __call__(self, parser: Any, namespace: Any, values: Any, option: str | None = None) -> None:
+        if getattr(namespace, self.dest, None) is not None:
+            if not isinstance(values, list):
+                parser.error(f"{option} is given twice")
+            values = [*getattr(namespace, self.dest), *values]
+        setattr(namespace, self.dest, values)
+
+
 def _count_or_word(text: str) -> int | str:
     return int(text) if text.isdecimal() else text
+
+
+def _caliper(text: str) -> tuple[str, float]:
+    name, _, width = text.rpartition("=")
+    return name, float(width)
 
 
 def _command(commands: Any, name: str, purpose: str) -> Any:
     parser = commands.add_parser(
         name, help=purpose, description=purpose, argument_default=argparse.SUPPRESS
     )
+    parser.register("action", None, _Once)
     parser.add_argument("file", help="CSV, TSV, Parquet, Excel, Stata, SPSS, RDS or RData")
     parser.add_argument("--json", action="store_true", help="print results as JSON")
     add = parser.add_argument_group("reading the file").add_argument
@@ -31,8 +48,11 @@ def _command(commands: Any, name: str, purpose: str) -> Any:
     add("--separator", help="between fields; by default detected")
     add("--decimal", choices=(".", ","), metavar="MARK", help="'.' (default) or ','")
     add("--skip", type=int, metavar="LINES", help="lines above the header")
-    add("--encoding", help="utf-8 (default), latin-1 or utf-16")
-    add("--missing", nargs="+", metavar="CELL", help="cells that mean missing, in place of NA etc.")
+    add("--header-rows", type=int, metavar="ROWS", help="rows of the header (default 1)")
+    add("--encoding", help="utf-8 (default), or such as latin-1, cp1252 or utf-16")
+    add(
+        "--missing", nargs="+", metavar="CELL", help="values that mean missing, in place of NA etc."
+    )
     add("--no-labels", dest="labels", action="store_false", help="keep labelled columns as codes")
     return parser
 
@@ -79,7 +99,14 @@ def _match(commands: Any) -> None:
     add("--scale", choices=("probability", "logit"))
     add("--ratio", type=int, help="partners for each treated row")
     add("--replace", action="store_true", help="a partner may serve several times")
-    add("--caliper", type=float, help="the widest gap in a pair, in SDs of the score")
+    add(
+        "--caliper",
+        nargs="+",
+        type=_caliper,
+        metavar="[COLUMN=]SDS",
+        help="the widest gap in a pair, on the score or on a column",
+    )
+    add("--no-std-caliper", dest="std_caliper", action="store_false", help="calipers are in units")
     add("--exact", nargs="+", metavar="COLUMN", help="on which partners must agree")
     add("--mahvars", nargs="+", metavar="COLUMN", help="for Mahalanobis distance")
     add("--discard", choices=("none", "treated", "control", "both"))

@@ -16,7 +16,7 @@ from cflstat.errors import CflstatError, one_of
 from cflstat.files import as_path, replacing
 from cflstat.results import HypothesisTest, Report
 
-_READING = ("table", "separator", "decimal", "skip", "encoding", "missing", "labels")
+_READING = ("table", "separator", "decimal", "skip", "header_rows", "encoding", "missing", "labels")
 _INPUTS, _OUTPUTS = ("file", "fit"), ("report", "save", "output")
 _FORMULA_START = r"^(?=\s*[=+\-@])(?![+\-]?[\d.]+$)"
 
@@ -33,6 +33,8 @@ def run(options: dict[str, Any]) -> str:
     with ExitStack() as stack:
         drafts = {r: stack.enter_context(replacing(paths[r])) for r in _OUTPUTS if r in paths}
         folder = command == "analyze" and as_path(paths["file"]).is_dir()
+        if folder and reading:
+            raise CflstatError(f"{next(iter(reading))}= does not apply to a Parquet folder.")
         data = paths["file"] if folder else cs.read(paths["file"], **reading)
         text, results, contents = _COMMANDS[command](data, paths, options)
         for role, draft in drafts.items():
@@ -56,6 +58,8 @@ def _analyze(data: Any, paths: Mapping[str, str], options: dict[str, Any]) -> An
     from cflstat import storage
 
     refits = options.pop("refits", 0)
+    if refits and "report" not in paths:
+        raise CflstatError("refits= adds stability to the report. Name one with report=.")
     fit = cs.cfl(data=data, **options)
 
     def results() -> dict[str, Any]:
@@ -77,6 +81,10 @@ def _analyze(data: Any, paths: Mapping[str, str], options: dict[str, Any]) -> An
 
 def _match(data: Any, paths: Mapping[str, str], options: dict[str, Any]) -> Answer:
     outcome, adjust = options.pop("outcome", None), options.pop("adjust", False)
+    if adjust and not outcome:
+        raise CflstatError("adjust= concerns an effect. Name its outcome=.")
+    if "caliper" in options:
+        options["caliper"] = _calipers(options["caliper"])
     match = cs.match(data=data, **options)
     found: dict[str, Any] = {"account": match.account(), "balance": match.balance()}
     if outcome:
@@ -87,6 +95,12 @@ def _match(data: Any, paths: Mapping[str, str], options: dict[str, Any]) -> Answ
     }
     shown = [match, *list(found.values())[1:]]
     return lambda: "\n\n".join(map(str, shown)), lambda: found, files
+
+
+def _calipers(given: list[tuple[str, float]]) -> dict[str, float]:
+    if len(widths := dict(given)) < len(given):
+        raise CflstatError("caliper= gives two widths for one variable. Keep one.")
+    return widths
 
 
 def _predict(data: pd.DataFrame, paths: Mapping[str, str], options: dict[str, Any]) -> Answer:
@@ -124,7 +138,9 @@ def _table_file(table: pd.DataFrame, path: str) -> bytes:
 
     texts = {name: inert(c) for name, c in table.items() if c.dtype.kind not in "biufmM"}
     table = table.assign(**texts).set_axis(inert(table.columns), axis=1)
-    table.to_csv(file := io.BytesIO(), sep="\t" if ending == ".tsv" else ",", index=False)
+    # Printing adds Windows' carriage return by itself.
+    separator = "\t" if ending == ".tsv" else ","
+    table.to_csv(file := io.BytesIO(), sep=separator, index=False, lineterminator="\n")
     return file.getvalue()
 
 

@@ -5,6 +5,14 @@ import pandas as pd
 
 from cflstat.data.account import RowAccount
 from cflstat.data.column import Column
+from cflstat.data.disclosure import (
+    FEWEST_PEOPLE,
+    OTHER,
+    head_counts,
+    people_of,
+    rests_on_few,
+    with_rare_levels,
+)
 from cflstat.data.sample import Sample
 from cflstat.data.table import unused_name
 from cflstat.errors import CflstatError
@@ -33,6 +41,8 @@ def describe(
     sizes = {"n": np.r_[np.bincount(labels), len(labels)], "share": np.r_[shares, 1]}
     sizes = {unused_name(name, means): values for name, values in sizes.items()}
     spreads = {column.name: spread(column) for column in columns}
+    people = people_of(sample.clusters)
+    personal = {column.name: _personal(column, labels, k, people) for column in columns}
     return Description(
         k=k,
         account=account,
@@ -43,8 +53,28 @@ def describe(
         rules=summarise_rules(sample, labels, 3 if k <= 4 else 4),
         information=information,
         notes=(*notes, *incomplete_note(sample.incomplete)),
-        outcome_levels=tuple(outcome.levels for outcome in sample.outcomes),
+        outcome_levels=tuple(map(_nameable_levels, sample.outcomes)),
+        personal=np.column_stack(list(personal.values())),
     )
+
+
+def _personal(column: Column, labels: np.ndarray, k: int, people: np.ndarray | None) -> np.ndarray:
+    """In which macrostates the column's mean describes too few people."""
+    if rests_on_few(column.values):
+        return np.ones(k, bool)
+    if people is None and not column.missing.any():
+        return np.zeros(k, bool)  # only a macrostate's size can then be too small
+    counts = head_counts(np.where(column.missing, -1, labels), k, people)
+    return (counts > 0) & (counts < FEWEST_PEOPLE)
+
+
+def _nameable_levels(outcome: Column) -> tuple[str, ...] | None:
+    """A rare point of an ordered scale keeps its place, but not its name."""
+    levels = outcome.levels or ()
+    if len(levels) <= 2 or not outcome.ordered:
+        return outcome.levels
+    rare = with_rare_levels(outcome).rare
+    return tuple(f"({at + 1})" if at in rare else level for at, level in enumerate(levels))
 
 
 def incomplete_note(rows: int) -> list[str]:
@@ -59,9 +89,8 @@ def membership(labels: np.ndarray, k: int, weights: np.ndarray) -> np.ndarray:
 def standard_profile(description: Description, most: int = 40) -> pd.DataFrame:
     """Each macrostate's means less the sample's, in SDs, for the variables that differ most."""
     means = description.profile.iloc[:, 2:]
-    gaps = (means.iloc[:-1] - means.iloc[-1]) / np.where(
-        description.spread > 0, description.spread, 1
-    )
+    overall = means.iloc[-1].fillna(means.iloc[:-1].mean())  # it may have been blanked
+    gaps = (means.iloc[:-1] - overall) / np.where(description.spread > 0, description.spread, 1)
     telling = np.argsort(-gaps.abs().max().fillna(0).to_numpy(), kind="stable")[:most]
     rows = [
         (s + 1, description.profile.iloc[s, 1], gaps.columns[at], gaps.iloc[s, at])
@@ -72,9 +101,9 @@ def standard_profile(description: Description, most: int = 40) -> pd.DataFrame:
 
 
 def distribution_by_group(
-    column: Column, sample: Sample, labels: np.ndarray, fewest: int
+    column: Column, sample: Sample, labels: np.ndarray
 ) -> tuple[dict[tuple[int, str], np.ndarray], np.ndarray | list[str]]:
-    """Shares in each macrostate and arm with `fewest` rows, and the bins' edges or names.
+    """Shares in each macrostate and arm that is not too small, and the bins' edges or names.
 
     The outer bins take in the tails, so that no edge is one person's extreme value.
     """
@@ -83,7 +112,7 @@ def distribution_by_group(
     present = column.values[~column.missing]
     places: np.ndarray | list[str]
     if column.levels is None and len(np.unique(present[:10_000])) > _MOST_BARS:
-        tail = min(max(0.005, fewest / len(present)), 0.2)
+        tail = min(max(0.005, FEWEST_PEOPLE / len(present)), 0.2)
         low, high = np.quantile(present, [tail, 1 - tail])
         count = int(np.clip(len(present) ** 0.5 / 1.5, 8, 40))
         whole = bool((present == present.round()).all())
@@ -93,15 +122,16 @@ def distribution_by_group(
     else:
         factor = column.as_factor()
         counts = np.bincount(factor.codes + 1)[1:]
+        rare = with_rare_levels(factor, people_of(sample.clusters)).rare
         common = np.sort(np.argsort(-counts, kind="stable")[:_MOST_BARS])
-        names = tuple((factor.levels or ())[at] for at in common if counts[at] >= fewest)
-        places = [*names, *["(other)"] * (len(names) < len(counts))]
+        names = tuple((factor.levels or ())[at] for at in common if at not in rare)
+        places = [*names, *[OTHER] * (len(names) < len(counts))]
         codes, size = factor.with_levels(names).codes % (len(names) + 1), len(places)
     shares = {}
     for state in np.unique(labels):
         for arm, name in enumerate(sample.arms or ("",)):
             rows = (labels == state) & (sample.arm == arm) & ~column.missing
-            if rows.sum() >= fewest:
+            if rows.sum() >= FEWEST_PEOPLE:
                 totals = np.bincount(codes[rows], sample.weights[rows], size)
                 series = f"{sample.treatment.name} = {name}" if sample.treatment else ""
                 shares[int(state) + 1, series] = totals / totals.sum()

@@ -60,3 +60,10 @@ def fraction(option: str, value: object) -> float:
     if isinstance(value, Real) and 0 < float(value) < 1:
         return float(value)
     raise CflstatError(f"{option} must be a number between 0 and 1, not {value!r}.")
+
+
+def true_or_false(option: str, value: object) -> bool:
+    """Any text would count as true, 'no' and 'False' included."""
+    if not isinstance(value, str) and getattr(value, "ndim", 0) == 0 and value in (True, False):
+        return bool(value)
+    raise CflstatError(f"{option} must be True or False, not {value!r}.")

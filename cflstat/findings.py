@@ -16,7 +16,7 @@ from cflstat.infer.diagnostics import balance_table, diagnostics_table, overlap_
 from cflstat.infer.effects import Trial
 from cflstat.infer.heterogeneity import heterogeneity_test
 from cflstat.infer.panel import with_own_trends
-from cflstat.infer.regression import choose_vcov
+from cflstat.infer.regression import Controls, choose_vcov
 from cflstat.infer.scores import ESTIMANDS, Scores
 from cflstat.learn.basis import Basis
 from cflstat.learn.features import Features
@@ -87,8 +87,9 @@ def group_effects(trial: Trial, effects: Linearised) -> GroupEffects:
 def _vcov(trial: Trial) -> str:
     if isinstance(trial.scores, Scores):
         return "jackknife"
-    each = choose_vcov(None, with_own_trends(trial.sample, trial.groups.scored))
-    overall = choose_vcov(None, trial.sample)
+    controls = Controls.of_covariates(trial.sample)
+    each = choose_vcov(None, with_own_trends(trial.sample, trial.groups.scored), controls)
+    overall = choose_vcov(None, trial.sample, controls)
     return each if each == overall else f"{each} ({overall} for the overall effect)"
 
 

@@ -1,6 +1,6 @@
 """interaction_test(): treatment effects across groups that were fixed in advance."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,20 +9,23 @@ import pandas as pd
 
 from cflstat import provenance
 from cflstat.data.column import Column
-from cflstat.data.formula import Formula, parse_formula
-from cflstat.data.groups import read_groups
+from cflstat.data.formula.design import Block
+from cflstat.data.formula.model import Formula, parse_formula
+from cflstat.data.formula.options import named_sources
+from cflstat.data.groups import group_names, read_groups
 from cflstat.data.sample import Sample, build_sample
 from cflstat.data.study import describe_study
 from cflstat.data.table import Table
-from cflstat.errors import CflstatError
+from cflstat.errors import CflstatError, listing
 from cflstat.infer.comparisons import Layout
 from cflstat.infer.covariance import summarise, wald, withheld_test
 from cflstat.infer.groups import GroupRegression, dummies, regress_in_groups
 from cflstat.infer.panel import panel_cautions
-from cflstat.infer.regression import choose_vcov
+from cflstat.infer.regression import Controls, choose_vcov
 from cflstat.infer.sandwich import ROW_KINDS
 from cflstat.infer.support import weak_instrument
-from cflstat.limits import MAX_GROUPS
+from cflstat.limits import MAX_COEFFICIENTS, MAX_GROUPS
+from cflstat.report import wording
 from cflstat.results import InteractionTest
 from cflstat.runtime import one_thread
 
@@ -67,7 +70,10 @@ def interaction_test(
     if cluster is None and vcov in ROW_KINDS:
         study = replace(study, cluster=None)
     group = read_groups(groups, table, "groups")
-    parsed = _controls_only(parse_formula(formula, table, [*study.columns, group.name]), treatment)
+    named = named_sources(names, table) if (names := group_names(groups, table)) else []
+    reserved = [*study.columns, *(name for name in named if name in group.name.split(", "))]
+    parsed = _controls_only(parse_formula(formula, table, reserved), treatment)
+    parsed.require_intercept()
     outcomes = parsed.outcome_columns(table)
     provenance.refuse_final_labels(groups, table, parsed.outcome_sources)
     frame = parsed.frame(table)
@@ -78,25 +84,34 @@ def interaction_test(
     group = group.take(sample.rows).as_factor()
     _check_cells(sample, group)
 
-    kind, count = choose_vcov(vcov, sample), len(group.levels or ())
+    count = len(group.levels or ())
     members = dummies(group.codes, count)
-    mains = [Column("(Intercept)", np.ones(len(sample))), *_contrast_columns(group)]
-    controls = [*mains, *frame.restricted(sample.rows).regressors()]
-    matrix = np.column_stack([column.values for column in controls])
+    mains = [Block.of([column]) for column in _contrast_columns(group)]
+    controls = Controls.of([*mains, *frame.restricted(sample.rows).blocks()], len(sample))
+    if len(controls.names) + count * (len(sample.arms) - 1) > MAX_COEFFICIENTS:
+        raise CflstatError(
+            f"The regression has over {MAX_COEFFICIENTS:,} coefficients, which is the limit. Name"
+            " fewer controls or groups."
+        )
+    kind = choose_vcov(vcov, sample, controls)
     with one_thread():
-        fit = regress_in_groups(sample, measures[0].values, members, matrix, kind)
+        fit = regress_in_groups(sample, measures[0].values, members, controls, kind)
         effect_count = count * (len(sample.arms) - 1)
         names, combinations = _coefficients(sample, group, controls, fit)
         combinations = np.vstack([np.eye(effect_count, combinations.shape[1]), combinations])
         joint = fit.joint(combinations)
         if instrument is not None:
-            weak = _weak_groups(sample, members, matrix, kind)
+            weak = _weak_groups(sample, members, controls, kind)
             reasons = [
                 next(filter(None, np.array(weak)[row[:count] != 0]), "") for row in combinations
             ]
             joint = joint.withholding(reasons, estimates_too=True)
 
-    notes = (f"Rows: {account}. Standard errors: {kind}.", *panel_cautions(sample))
+    notes = (
+        f"Rows: {account}. Standard errors: {kind}.",
+        *_unreported(controls, names, sample),
+        *panel_cautions(sample),
+    )
     layout = Layout((measures[0].name,), sample.arms, count)
     labels = layout.named(group.name, group.levels or ())
     effects = summarise(joint.take(np.arange(effect_count)), labels, "Effect in each group", level)
@@ -109,9 +124,12 @@ def interaction_test(
         test = wald(interactions, null, float(interactions.df.min()) if kind == "CR2" else None)
     else:
         test = withheld_test(null, next(filter(None, interactions.withheld)))
+    contrast = wording.arms(treatment, sample.arms)
     return InteractionTest(
         **{**vars(test), "notes": notes},
-        coefficients=summarise(coefficients, pd.DataFrame({"term": names}), "Coefficients", level),
+        coefficients=summarise(
+            coefficients, pd.DataFrame({"term": names}), "Coefficients", level, [contrast]
+        ),
         effects=effects,
         nobs=account.used,
     )
@@ -160,22 +178,21 @@ def _contrast_columns(factor: Column) -> list[Column]:
 
 
 def _coefficients(
-    sample: Sample, group: Column, controls: list[Column], fit: GroupRegression
+    sample: Sample, group: Column, controls: Controls, fit: GroupRegression
 ) -> tuple[list[str], np.ndarray]:
     """The usual table, from a fit that has one effect for each group. Interactions come last."""
     assert sample.treatment is not None
     arms, groups = _contrast_columns(sample.treatment), _contrast_columns(group)
     count = len(groups) + 1
-    unit = np.eye(len(arms) * count + len(controls))
-    fitted = {
-        at: column
-        for at, column in enumerate(controls, len(arms) * count)
+    unit = np.eye(len(arms) * count + len(controls.names))
+    fitted = [
+        (name, unit[at])
+        for at, name in enumerate(controls.names, len(arms) * count)
         if at in fit.regression.kept
-    }
-    rows = [
-        (c.name, unit[at]) for at, c in fitted.items() if not (sample.absorb and c is controls[0])
     ]
-    place = 0 if sample.absorb else 1
+    has_intercept = len(arms) * count in fit.regression.kept
+    rows = fitted[1:] if has_intercept and sample.absorb else fitted
+    place = int(has_intercept and not sample.absorb)
     rows[place:place] = [(arm.name, unit[at * count]) for at, arm in enumerate(arms)]
     rows += [
         (f"{arm.name}:{other.name}", unit[at * count + offset] - unit[at * count])
@@ -185,7 +202,18 @@ def _coefficients(
     return [name for name, _ in rows], np.array([row for _, row in rows])
 
 
-def _weak_groups(sample: Sample, members: np.ndarray, controls: np.ndarray, kind: str) -> list[str]:
+def _unreported(controls: Controls, reported: Sequence[str], sample: Sample) -> Iterator[str]:
+    if controls.absorbed:
+        terms = [
+            ":".join(part[0].partition("=")[0] for part in one.parts) for one in controls.absorbed
+        ]
+        yield f"The many coefficients of {listing(terms)} are absorbed, and not shown."
+    if lost := [name for name in controls.names[1:] if name not in reported]:
+        what = "Other terms or the fixed effects" if sample.absorb else "Other terms"
+        yield f"{what} determine {listing(lost)}, so they have no coefficient."
+
+
+def _weak_groups(sample: Sample, members: np.ndarray, controls: Controls, kind: str) -> list[str]:
     reduced = replace(sample, treatment=sample.instrument, instrument=None)
     first_stage = regress_in_groups(reduced, sample.arm.astype(float), members, controls, kind)
     return weak_instrument(first_stage.joint(np.eye(members.shape[1])), members.shape[1])

@@ -7,6 +7,9 @@ import numpy as np
 
 from cflstat.infer.comparisons import equality_test
 from cflstat.infer.scores import Partialled, Scores
+from cflstat.matching.calipers import SCORE, Caliper
+from cflstat.matching.plan import Plan
+from cflstat.migrated_formula import formula_1
 from cflstat.records import SAME_EFFECT, Contents, Findings, GroupEffects, Model, Rows
 
 
@@ -16,6 +19,10 @@ def _model_1(centres: np.ndarray, **kept: Any) -> Model:
 
 def _partialled_1(chance: None, allowance: float, observed: None, **kept: Any) -> Partialled:
     return Partialled(**kept)
+
+
+def _plan_1(caliper: float | None, **kept: Any) -> Plan:
+    return Plan(calipers=() if caliper is None else (Caliper(SCORE, caliper, True),), **kept)
 
 
 def _rows_1(held_out: np.ndarray | None, **kept: Any) -> Rows:
@@ -55,8 +62,10 @@ UPGRADES: dict[int, dict[str, Any]] = {
     1: {
         "Contents": _contents_1,
         "Findings": dict,
+        "Formula": formula_1,
         "Model": _model_1,
         "Partialled": _partialled_1,
+        "Plan": _plan_1,
         "Rows": _rows_1,
     }
 }

@@ -19,7 +19,7 @@ _MARK = "cflstat_learned_from"
 
 def digests(table: Table, names: Iterable[str]) -> tuple[str, ...]:
     """A digest of each whole column, which reveals none of its values."""
-    columns = (table.column(name).values for name in names)
+    columns = (table.unchecked(name).values for name in names)
     plain = (np.where(np.isnan(values), np.inf, values) for values in columns)
     return tuple(blake2b(values.data, digest_size=16).hexdigest() for values in plain)
 

@@ -9,7 +9,7 @@ import pandas as pd
 from cflstat.data import repeats
 from cflstat.data.account import RowAccount
 from cflstat.data.column import Column
-from cflstat.data.formula import Formula
+from cflstat.data.formula.model import Formula
 from cflstat.data.sample import Sample
 from cflstat.data.study import Study
 from cflstat.infer.comparisons import Layout
@@ -58,6 +58,7 @@ class Model:
 class Description:
     """`profile` has a row for each macrostate and a last one for all rows; `spread` its SDs.
 
+    `personal` marks the macrostates' means that describe too few people to be saved or reported.
     `partitions` counts those of a Dask table. `outcome_digests` and the tallies let the fit
     recognise its own rows without holding any: see `provenance` and `data.repeats`.
     """
@@ -76,6 +77,7 @@ class Description:
     outcome_digests: tuple[str, ...] = ()
     tally: np.ndarray | None = None
     cluster_tally: np.ndarray | None = None
+    personal: np.ndarray | None = None
 
     @property
     def sizes(self) -> np.ndarray:

@@ -6,16 +6,18 @@ import sys
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import lru_cache
 from itertools import chain, repeat
 from threading import RLock
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from joblib import cpu_count
 from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
+
+from cflstat.errors import true_or_false
 
 QUIET_SECONDS = 3
 _MOST_THREADS = 8
@@ -47,10 +49,39 @@ def _thread_pools(modules_loaded: int) -> ThreadpoolController:
     return ThreadpoolController()
 
 
+class _SharedSetting:
+    """A global setting that holds while any thread needs it, and is then put back as it was.
+
+    If each thread restored what it found, the last to leave could restore another's change.
+    """
+
+    def __init__(self) -> None:
+        self._lock, self._users, self._changes = RLock(), 0, ExitStack()
+
+    @contextmanager
+    def held(self, change: Callable[[], AbstractContextManager[Any]]) -> Iterator[None]:
+        try:
+            with self._lock:
+                self._users += 1
+                self._changes.enter_context(change())
+            yield
+        finally:
+            with self._lock:
+                self._users -= 1
+                if not self._users:
+                    self._changes.close()
+
+
+_BLAS_LIMIT = _SharedSetting()
+
+
 @contextmanager
 def one_thread() -> Iterator[None]:
     """Sums depend on the thread count in their last digits, and small ones run faster on one."""
-    with _thread_pools(len(sys.modules)).limit(limits=1):
+    pools = _thread_pools(len(sys.modules))
+    blas, openmp = (pools.select(user_api=name) for name in ("blas", "openmp"))
+    # OpenMP's count is each thread's own, and BLAS's is the process's.
+    with openmp.limit(limits=1), _BLAS_LIMIT.held(lambda: blas.limit(limits=1)):
         yield
 
 
@@ -91,6 +122,7 @@ def own_symbols() -> Iterator[None]:
 @contextmanager
 def progress_bar(steps: int, progress: bool | None) -> Iterator[Callable[[str], None]]:
     """Yield a function to call as each step begins. By default only long runs show a bar."""
+    progress = None if progress is None else true_or_false("progress", progress)
     finished = chain([0], repeat(1))
     with _Bar(
         total=steps,

@@ -21,6 +21,7 @@ from cflstat.learn.nuisance import CrossFitter, Nuisance, Predictions, stratum_l
 from cflstat.learn.partition import feasible_share
 from cflstat.learn.predictors import probabilities
 from cflstat.learn.task import Options, Task
+from cflstat.learn.training import find_device
 from cflstat.records import Settings
 from cflstat.runtime import stream
 from cflstat.splits import MOST_TRAINING_ROWS, SCORE_FOLDS, deal_covering, scatter
@@ -34,14 +35,19 @@ class Stages:
     settings: Settings
     nuisance: Nuisance | None = None
 
+    def __post_init__(self) -> None:
+        find_device(self.settings.options.device)  # whether or not the first stage needs it
+
     @cached_property
     def encoder(self) -> Encoder:
-        return Encoder.fit(self.sample.covariates)
+        return Encoder.fit(self.sample.covariates, self.sample.terms)
 
     @cached_property
     def adjusting_encoder(self) -> Encoder:
-        adjusters = self.sample.adjusters
-        return self.encoder if adjusters is self.sample.covariates else Encoder.fit(adjusters)
+        adjusters, sample = self.sample.adjusters, self.sample
+        return (
+            self.encoder if adjusters is sample.covariates else Encoder.fit(adjusters, sample.terms)
+        )
 
     @cached_property
     def features(self) -> Features:
@@ -85,7 +91,7 @@ class Stages:
             fitter = CrossFitter(features, basis, arm, sample.weights, fold, rng, device)
             self.nuisance = fitter.fit(variables, chances, known)
             fits.append(self.nuisance.predict(features, fold, chances))
-            if self.adjusting_encoder is not self.encoder:
+            if len(sample.adjusters) > len(sample.covariates):
                 for values, means in zip(variables, fits[-1].means, strict=True):
                     residual = values - means[np.arange(len(arm)), arm]
                     means += stratum_levels(residual, sample.stratum, sample.weights, fold)[:, None]

@@ -4,10 +4,10 @@ import io
 from dataclasses import replace
 from typing import IO, Any, cast
 
-from cflstat import archive, records
+from cflstat import archive, privacy, records
 from cflstat.data.account import RowAccount
 from cflstat.data.column import Column
-from cflstat.data.formula import Formula
+from cflstat.data.formula.model import Formula
 from cflstat.data.sample import Sample
 from cflstat.data.study import Study
 from cflstat.errors import CflstatError
@@ -44,12 +44,11 @@ def storable(contents: Contents, data: bool, model: bool) -> Contents:
         )
     partitioner = "kmeans" if "partitioner" in settings.custom else settings.options.partitioner
     options = replace(settings.options, learner=None, partitioner=partitioner)
-    return replace(
-        contents,
-        settings=replace(settings, options=options),
-        model=contents.model if model else None,
-        rows=contents.rows if data else None,
-    )
+    settings = replace(settings, options=options)
+    if not data:
+        contents = privacy.without_persons(contents)
+        settings = replace(settings, formula=privacy.saved_formula(settings.formula, model))
+    return replace(contents, settings=settings, model=contents.model if model else None)
 
 
 class _Sink(io.RawIOBase):

@@ -8,6 +8,7 @@ import numpy as np
 from cflstat.data import repeats
 from cflstat.data.account import RowAccount
 from cflstat.data.checks import check_arms, check_propensity, check_size
+from cflstat.data.disclosure import OTHER, with_other_level
 from cflstat.data.matched import matched_sample_of
 from cflstat.data.sample import Sample, build_sample
 from cflstat.data.study import Study
@@ -27,21 +28,21 @@ def fresh_trial(
     for name in study.columns:
         table.require(name)
     formula, study = settings.formula, replace(study, reference=arms[0])
-    outcomes, covariates = formula.outcome_columns(table), formula.covariate_columns(table)
+    outcomes, frame = formula.outcome_columns(table), formula.frame(table)
+    covariates = frame.covariates()
     seen = ~np.any([outcome.missing for outcome in outcomes], axis=0)
     assigned = table.labels(str(study.treatment)).take(seen).as_factor()
     _require_arms(assigned.levels or (), arms, study)
     sample, account = build_sample(table, study, outcomes, covariates, excluded=excluded)
     _require_arms(sample.arms, arms, study)
-    sample = _coded_as_fitted(sample, contents, findings)
+    sample = replace(_coded_as_fitted(sample, contents, findings), terms=frame.positions)
     check_size(sample, None)
     check_arms(sample)
     check_propensity(table, study, sample)
     _refuse_fitted_rows(sample, contents, model)
     if study.cluster is not None and (tally := contents.description.cluster_tally) is not None:
-        _refuse_fitted_clusters(
-            tally, model.member_hashes(sample, table.factor(study.cluster)), study
-        )
+        hashes = model.member_hashes(sample, study.factor(study.cluster, table))
+        _refuse_fitted_clusters(tally, hashes, study)
     groups = Groups(model.label(sample.covariates), findings.layout.groups)
     scores = Stages(sample, replace(settings, study=study)).scores
     return Trial(sample, scores, groups, findings.estimand), account
@@ -82,8 +83,12 @@ def _coded_as_fitted(sample: Sample, contents: Contents, findings: Findings) -> 
     """Arms and outcome levels in the fit's order, so that each effect keeps its meaning."""
     assert sample.treatment is not None
     outcomes, fitted = list(sample.outcomes), contents.description.outcome_levels
+    if contents.rows is not None:
+        fitted = tuple(outcome.levels for outcome in contents.rows.sample.outcomes)
     for at, (outcome, levels) in enumerate(zip(sample.outcomes, fitted, strict=False)):
-        if levels and set(outcome.levels or ()) <= set(levels) and outcome.levels:
+        if levels and OTHER in levels and outcome.levels:
+            outcomes[at] = with_other_level(outcome, levels)
+        elif levels and set(outcome.levels or ()) <= set(levels) and outcome.levels:
             outcomes[at] = outcome.with_levels(levels)
         elif levels != outcome.levels:
             raise CflstatError(

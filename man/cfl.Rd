@@ -38,7 +38,8 @@ first, as in a pipe. The path of a Parquet folder, which may be larger than memo
 
 \item{treatment}{The column of arms.}
 
-\item{reference}{The control arm. By default a level named control, else the first.}
+\item{reference}{The control arm. By default one with a usual name, such as control, none or 0,
+and else a factor's first level. An unclear case is refused.}
 
 \item{propensity}{\code{"estimate"} assumes only that the covariates hold all confounders. \code{"design"}
 says that assignment was random within \code{strata}. Or a column of known chances of the arm that
@@ -46,13 +47,15 @@ is not the \code{reference}.}
 
 \item{strata}{The columns within which treatment was assigned, pairs included.}
 
-\item{cluster}{Rows that share this column are split, resampled and counted together.}
+\item{cluster}{Rows that share this column are split, resampled and counted together.
+\code{~ a:b} crosses two columns.}
 
 \item{weights}{A column of sampling weights.}
 
 \item{instrument}{A two-valued column that shifts the treatment. Effects are then on compliers.}
 
-\item{absorb}{Columns of fixed effects: the unit, then the time.}
+\item{absorb}{Columns of fixed effects: the unit, then the time. \code{~ id + region:year} crosses
+the last two, as does \code{region^year}.}
 
 \item{k}{The number of macrostates. By default 3 with a treatment, else chosen from the data.}
 
@@ -90,7 +93,8 @@ because it counts under the label from models that never saw it.
 }
 \details{
 Columns may be bare or quoted names, one-sided formulas or vectors. A labelled column from haven
-loses its missing codes, and is a factor if every other value has a label.
+loses its missing codes, and is a factor if every other value has a label. In an expression it
+answers to both its codes and its labels, as in \code{sex == 2} or \code{sex == "female"}.
 }
 \examples{
 \dontshow{if (cfl_ready()) withAutoprint(\{ # examplesIf}

@@ -28,18 +28,21 @@ cfl_interaction_test(
 \item{groups}{Columns or expressions, which are crossed. They must not have been learned from
 these rows' outcomes.}
 
-\item{reference}{The control arm. By default a level named control, else the first.}
+\item{reference}{The control arm. By default one with a usual name, such as control, none or 0,
+and else a factor's first level. An unclear case is refused.}
 
 \item{vcov}{\code{"classical"}, \code{"HC1"}, \code{"HC3"}, \code{"CR1"}, \code{"CR2"} or \code{"jackknife"}. The default is
 HC3, or CR2 with clusters.}
 
-\item{cluster}{Rows that share this column are split, resampled and counted together.}
+\item{cluster}{Rows that share this column are split, resampled and counted together.
+\code{~ a:b} crosses two columns.}
 
 \item{weights}{A column of sampling weights.}
 
 \item{instrument}{A two-valued column that shifts the treatment. Effects are then on compliers.}
 
-\item{absorb}{Columns of fixed effects: the unit, then the time.}
+\item{absorb}{Columns of fixed effects: the unit, then the time. \code{~ id + region:year} crosses
+the last two, as does \code{region^year}.}
 
 \item{level}{The intervals' confidence level.}
 }

@@ -25,7 +25,8 @@ cfl_match(
   ties = "shuffle",
   seed = 0,
   engine = "cflstat",
-  engine_options = NULL
+  engine_options = NULL,
+  std_caliper = TRUE
 )
 
 as_cfl_match(x, data = NULL)
@@ -48,7 +49,8 @@ classifier.}
 
 \item{replace}{Whether a partner may serve several focal rows.}
 
-\item{caliper}{The widest gap in score within a pair, in SDs of the score.}
+\item{caliper}{The widest gap in score within a pair, in SDs of the score. Named elements are
+calipers on those columns, as in \code{c(0.2, age = 0.5)}.}
 
 \item{exact}{Columns on which partners must agree, or a fit for its held-out macrostates.}
 
@@ -58,7 +60,8 @@ classifier.}
 
 \item{subclass}{The number of subclasses, by default 6.}
 
-\item{reference}{The control arm. By default a level named control, else the first.}
+\item{reference}{The control arm. By default one with a usual name, such as control, none or 0,
+and else a factor's first level. An unclear case is refused.}
 
 \item{weights}{A column of sampling weights.}
 
@@ -71,6 +74,8 @@ classifier.}
 \item{engine}{\code{"MatchIt"} has that package match, by any of its methods.}
 
 \item{engine_options}{A list of further arguments for \code{MatchIt::matchit()}.}
+
+\item{std_caliper}{Whether calipers are in SDs, or in their own units: for all, or for each.}
 
 \item{x}{A \code{matchit} object.}
 }

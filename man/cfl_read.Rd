@@ -12,7 +12,8 @@ cfl_read(
   skip = NULL,
   encoding = NULL,
   missing = NULL,
-  labels = TRUE
+  labels = TRUE,
+  header_rows = NULL
 )
 }
 \arguments{
@@ -28,10 +29,14 @@ cfl_read(
 
 \item{encoding}{Such as \code{"latin-1"} or \code{"utf-16"}. By default UTF-8, or what the file declares.}
 
-\item{missing}{The cells of a text file or sheet that mean a missing value. By default NA, N/A,
-NaN, NULL, a full stop and their like.}
+\item{missing}{The values that mean missing, or a named list of those by column. In a text file
+or sheet the default is NA, N/A, NaN, NULL, a full stop and their like.}
 
-\item{labels}{Whether a column whose every value has a value label becomes a factor.}
+\item{labels}{Whether a column whose every value has a value label becomes a factor. It keeps
+its codes, for formulas, in the attribute \code{labels}.}
+
+\item{header_rows}{The rows of its header, of which the first has the names. By default one, or
+those of a Qualtrics export.}
 }
 \value{
 A data frame.

@@ -7,7 +7,7 @@
 \usage{
 cfl_save(fit, path, include_data = FALSE, include_model = TRUE)
 
-cfl_load(path)
+cfl_load(path, functions = list())
 }
 \arguments{
 \item{fit}{A result of \code{\link[=cfl]{cfl()}}.}
@@ -17,13 +17,16 @@ cfl_load(path)
 \item{include_data}{Keep the rows, which labels and most follow-up questions need.}
 
 \item{include_model}{Keep the model that \code{\link[=predict]{predict()}} needs.}
+
+\item{functions}{A named list of any functions of your own that the formula calls.}
 }
 \value{
 \code{cfl_load()} gives the fit.
 }
 \description{
-\code{\link[=saveRDS]{saveRDS()}} also works, but keeps the data. The file written here holds no R code, so new rows
-for a loaded fit need a column for each variable of the formula, named as in \code{fit$sources}.
+By default the file holds nothing that describes fewer than five people. \code{\link[=saveRDS]{saveRDS()}} also works,
+but keeps the data. A loaded fit predicts from the formula's own columns, with the means and
+knots of the fitted rows. It runs no function but R's arithmetic and those in \code{functions}.
 }
 \examples{
 \dontshow{if (cfl_ready()) withAutoprint(\{ # examplesIf}

@@ -29,7 +29,7 @@ Without \code{path}, the table's text, for \code{\link[=cat]{cat()}}. Otherwise 
 \description{
 \code{cfl_table()} lays out a result. A fit gives its effects, or its profile if it has no treatment;
 a match gives its balance. \code{cfl_report()} writes one self-contained HTML page, which holds no
-individual's record.
+individual's record, nor any level or group of fewer than five people.
 }
 \examples{
 \dontshow{if (cfl_ready()) withAutoprint(\{ # examplesIf}

@@ -26,7 +26,7 @@
 
 \item{conf.level, level}{The intervals' confidence level.}
 
-\item{...}{Ignored.}
+\item{...}{For \code{tidy()} and \code{glance()}, what table packages hand on. Anything else is refused.}
 
 \item{data}{The data that was fitted.}
 

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -5,8 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cflstat import CflstatError
-from cflstat.data.expression import quote
-from cflstat.data.formula import evaluate, parse_formula
+from cflstat.data.formula.model import parse_formula
+from cflstat.data.formula.options import named_columns
+from cflstat.data.formula.syntax import quote
 from cflstat.data.table import Table
 
 NAN = np.nan
@@ -47,20 +50,20 @@ DATA = pd.DataFrame(
     ],
 )
 def test_expressions_mean_what_they_mean_in_r(text, in_r):
-    np.testing.assert_allclose(evaluate(text, Table(DATA), {})[0].values, in_r, rtol=1e-6)
+    np.testing.assert_allclose(named_columns(text, Table(DATA))[0].values, in_r, rtol=1e-6)
 
 
 def test_poly_gives_rs_orthogonal_polynomials():
-    columns = evaluate("poly(re.74, 2)", Table(DATA), {})
+    columns = named_columns("poly(re.74, 2)", Table(DATA))
     in_r = [[-0.6708204, -0.2236068, 0.2236068, 0.6708204], [0.5, -0.5, -0.5, 0.5]]
     np.testing.assert_allclose([column.values for column in columns], in_r, rtol=1e-6)
 
 
 @pytest.mark.parametrize("text", ["scale(age)", "poly(age, 2)", "ns(age, 2)", "I(age > mean(age))"])
 def test_new_rows_are_transformed_as_the_training_rows_were(text):
-    memory = {}
-    whole = evaluate(text, Table(DATA), memory)
-    one = evaluate(text, Table(DATA.tail(1)), memory)
+    formula = parse_formula(f"pay ~ {text}", Table(DATA))
+    whole = formula.covariate_columns(Table(DATA))
+    one = replace(formula, fitted=True).covariate_columns(Table(DATA.tail(1)))
     np.testing.assert_allclose([c.values[0] for c in one], [c.values[-1] for c in whole])
 
 
@@ -109,20 +112,34 @@ def test_any_name_is_opaque_text(name):
         ("pay ~ agee", "no column 'agee'. Did you mean 'age'"),
         ("age ~ log(pay)", "'log.pay.' is infinite in 1 rows.*log1p"),
         ("pay ~ sqrt(25 - age)", "undefined in 3 rows"),
-        ("pay ~ log(age, 2)", "Check its arguments"),
+        ("pay ~ log(age, 2, 3)", "too many or too few arguments"),
+        ("pay ~ mean(age, trim = 0.1)", "no argument trim"),
+        ("pay ~ I(class == 'c')", "'c' is no level of 'class'"),
+        ("pay ~ I(class %in% c('A', 'b'))", "Did you mean 'a'"),
+        ("pay ~ I(class == 2)", "'2' is no level of 'class'"),
+        ("pay ~ I(age == 'old')", "holds numbers"),
+        ("pay ~ I(age == c(20, 30))", "use %in%"),
+        ("pay ~ I(age<-1)", "<- assigns"),
+        ("age ~ I(pay - mean(pay))", "Add na.rm = TRUE"),
+        ("pay ~ age + age^2", r"write I\(age\^2\)"),
+        ("pay ~ age - re.74", "inside I"),
+        ("pay ~ age + offset(re.74)", "Subtract the offset"),
+        ("Surv(pay, age) ~ re.74", "censored duration"),
+        ("pay ~ " + "(" * 5_000 + "age" + ")" * 5_000, "nests over"),
         ("pay ~ I(class + 1)", "'class' is a factor"),
         ("pay ~ age | class", "absorb="),
-        ("pay ~ I(20 < age < 40)", "not supported"),
+        ("pay ~ I(20 < age < 40)", "Cannot read"),
         ("pay ~ I(age", "brackets"),
-        ("pay ~ age re.74", "Join them with"),
+        ("pay ~ age re.74", "join terms with"),
         ("pay ~ pay + age", "both sides"),
         ("pay age", "must be text such as"),
         ("~ age", "must be text such as"),
         ("pay ~ __import__('os')", "do not allow the function"),
         ("pay ~ I(age.__class__)", "no column"),
         ("pay ~ I((lambda: 1)())", "Cannot read"),
-        ("pay ~ I(age[0])", "not supported"),
+        ("pay ~ I(age[0])", "Cannot read"),
     ],
+    ids=lambda text: text[:40],
 )
 def test_a_bad_formula_is_named(formula, message):
     table = Table(DATA)

@@ -1,8 +1,15 @@
 import signal
 import subprocess
 import sys
+import tracemalloc
+from unittest import mock
 
+import numpy as np
+import pandas as pd
 import pytest
+
+import cflstat as cs
+from benchmarks import large_factors
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="it needs Linux's limits")
 
@@ -51,3 +58,34 @@ def test_ctrl_c_stops_a_long_job_and_leaves_no_file(small, tmp_path):
     process.send_signal(signal.SIGINT)
     assert process.communicate(timeout=60)[1].endswith(b"interrupted.\n")
     assert [path.name for path in tmp_path.iterdir()] == ["data.csv"]
+
+
+def test_ctrl_c_is_heard_within_each_kind_of_match():
+    """No call into compiled code runs long. The count of calls, unlike a time, is exact."""
+    from cflstat.matching import kernels
+
+    data = pd.DataFrame(np.random.default_rng(0).normal(size=(400, 2)), columns=["a", "b"])
+    data["d"] = data.index % 4 == 0
+    for name, options in (
+        ("assign_row", {"method": "optimal", "distance": "mahalanobis"}),
+        ("nearest_scores", {"caliper": {"b": 0.01}}),
+        ("nearest_points", {"distance": "mahalanobis"}),
+    ):
+        with (
+            mock.patch("cflstat.matching.pairing._COMPARISONS_A_CALL", 50),
+            mock.patch.object(kernels, name, wraps=getattr(kernels, name)) as kernel,
+        ):
+            pieces = cs.match("d ~ a + b", data, **options).pairs
+        assert kernel.call_count > 50
+        assert pieces.equals(cs.match("d ~ a + b", data, **options).pairs)
+
+
+@pytest.mark.parametrize("job", large_factors.JOBS)
+def test_large_factors_take_less_memory_than_their_dummies(job):
+    data = large_factors.draw_table(rows := 24_000)
+    cs.match("t ~ x", data[:500]), cs.cfl("y ~ x", data[:500], treatment="t", absorb="u")  # imports
+    tracemalloc.start()
+    large_factors.JOBS[job](data)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 8 * rows * data["zip"].nunique()

@@ -11,11 +11,13 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 from scipy import stats
 from scipy.optimize import linear_sum_assignment
+from scipy.spatial.distance import cdist
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 
 import cflstat as cs
 from benchmarks.observational import FORMULA, observe
+from cflstat.matching import pairing
 
 pytestmark = pytest.mark.filterwarnings("ignore::cflstat.CflstatWarning")
 
@@ -295,7 +297,7 @@ def test_plots_show_every_covariate_and_keep_names_as_text(study):
         ({"x0": lambda t: t["d"] * 2}, {}, "'x0' reveals 'd'.*separates"),
         ({"d": lambda t: t["x0"] + t["x1"] > 0}, {}, "separates the arms of 'd' perfectly"),
         ({"s": lambda t: t["d"] + t["w"] / 99}, {"distance": "s"}, "no overlap"),
-        ({}, {"caliper": 1e-12}, "Nobody was matched.*caliper=1e-12"),
+        ({}, {"caliper": 1e-12}, "Nobody was matched.*within 1e-12 SDs"),
         ({"g": lambda t: t["d"]}, {"exact": "g"}, "Nobody was matched.*stratum of g"),
         ({"d": lambda t: t["site"] % 3}, {}, "binary treatment, but 'd' takes 3"),
         ({"d": 1}, {}, "one arm"),
@@ -315,10 +317,43 @@ def test_bad_input_names_the_cause(study, change, options, message):
 
 def test_a_match_too_large_is_refused():
     data = observe(300_000, np.random.default_rng(0))
-    with pytest.raises(cs.CflstatError, match="too large for memory"):
+    with pytest.raises(cs.CflstatError, match="too large.*limit"):
         cs.match("d ~ x0", data, method="optimal")
 
 
 def test_an_outcome_that_was_matched_on_is_refused(study):
     with pytest.raises(cs.CflstatError, match="'y' was matched on"):
         cs.match("d ~ .", study).effect("y")
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_optimal_assignment_costs_what_scipys_does(seed):
+    rng = np.random.default_rng(seed)
+    first, second = (rng.normal(size=(rng.integers(1, 40), 2)).round(seed % 3) for _ in range(2))
+    cost, (rows, columns) = cdist(first, second), pairing._assigned(first, second)
+    assert len(set(rows)) == len(set(columns)) == min(cost.shape)
+    assert cost[rows, columns].sum() == pytest.approx(cost[linear_sum_assignment(cost)].sum())
+
+
+@pytest.mark.parametrize("levels", [150, 600])
+def test_sparse_regressors_give_the_dense_answer(monkeypatch, levels):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"x": rng.normal(size=12_000), "zip": np.arange(12_000) % levels})
+    data["d"] = rng.random(12_000) < 1 / (1 + np.exp(-data["x"] / 2 - np.sin(data["zip"]) / 4))
+    data["y"] = data["x"] + data["d"] + rng.normal(size=12_000)
+
+    def numbers():
+        match = cs.match("d ~ x + factor(zip)", data, method="ipw")
+        found = (match.effect("y", adjust=adjust) for adjust in (False, True))
+        return np.r_[match.scores, np.ravel([(one.estimate, one.std_error) for one in found])]
+
+    sparse = numbers()
+    monkeypatch.setattr("cflstat.matching.propensity._MOST_DUMMIES", 10**6)
+    monkeypatch.setattr("cflstat.matching.propensity._MOST_INVERTED", 10**6)
+    np.testing.assert_allclose(sparse, numbers(), atol=1e-6)
+
+
+def test_optimal_matching_on_a_score_keeps_to_its_stated_limit():
+    data = pd.DataFrame({"x": np.random.default_rng(0).normal(size=130_000)})
+    with pytest.raises(cs.CflstatError, match="limit is 4,000,000,000"):
+        cs.match("d ~ x", data.assign(d=data.index % 2), method="optimal")

@@ -30,6 +30,38 @@ CASES = [
         {"mahvars": ["x0", "x3"], "discard": "both", "ratio": 2},
         "mahvars = ~ x0 + x3, discard = 'both', ratio = 2",
     ),
+    ({"caliper": {"x0": 0.1}}, "caliper = c(x0 = 0.1)"),
+    (
+        {"caliper": {"x0": 0.2, "": 0.1, "w": 1}, "ratio": 3},
+        "caliper = c(x0 = 0.2, 0.1, w = 1), ratio = 3",
+    ),
+    (
+        {
+            "caliper": {"": 0.3, "x3": 0.05},
+            "std_caliper": [True, False],
+            "replace": True,
+            "ratio": 2,
+        },
+        "caliper = c(0.3, x3 = 0.05), std.caliper = c(TRUE, FALSE), replace = TRUE, ratio = 2",
+    ),
+    (
+        {
+            "caliper": {"": 0.02, "x0": 0.3},
+            "std_caliper": False,
+            "estimand": "ATC",
+            "exact": "region",
+        },
+        "caliper = c(0.02, x0 = 0.3), std.caliper = FALSE, estimand = 'ATC', exact = ~ region",
+    ),
+    ({"caliper": {"x0": 0.05}, "discard": "both"}, "caliper = c(x0 = 0.05), discard = 'both'"),
+    (
+        {"caliper": {"x0": 0.05}, "distance": "mahalanobis"},
+        "caliper = c(x0 = 0.05), distance = 'mahalanobis'",
+    ),
+    (
+        {"caliper": {"": 0.2, "x1": 0.2}, "mahvars": ["x0", "x3"]},
+        "caliper = c(0.2, x1 = 0.2), mahvars = ~ x0 + x3",
+    ),
     ({"method": "optimal"}, "method = 'optimal', tol = 1e-9"),
     (
         {"method": "optimal", "distance": "mahalanobis"},

@@ -131,7 +131,8 @@ def test_a_rows_own_outcome_cannot_pick_its_label(target):
     fit = cs.cfl(SHORT, data, target=target, learner=learner, **KNOWN)
     in_sample = fit.effects(by=fit.labels.to_numpy())
     assert in_sample.statistic[2] > 8
-    assert np.abs(fit.effects().estimate / in_sample.std_error).max() < 3.5
+    fixed = fit.effects(by=rng.permutation(fit.labels.to_numpy()))  # as large, but blind to noise
+    assert np.abs(fit.effects().estimate / fixed.std_error).max() < 3
     assert fit.interaction_test().p_value > 0.01
 
 

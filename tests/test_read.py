@@ -34,6 +34,13 @@ def saved(tmp_path, text, name="data.csv", encoding="utf-8"):
         ("\ufeff" + CLEAN.replace("\n", "\r\n"), {}),
         ("Pay survey\n\n" + CLEAN, {}),
         ("Pay survey,,\n" + CLEAN, {"skip": 1}),
+        ("Pay survey,,\nWave 2\n" + CLEAN, {}),
+        ("sep=;\n" + CLEAN.replace(",", ";"), {}),
+        (CLEAN.replace("\nBo", "\r\n   \rBo"), {}),
+        ('"name","age","pay"\n"Ana","31","1.5"\n"Bo","NA","20.25"\n"Cy","47","-3"\n', {}),
+        (CLEAN.replace("NA", "-99.0"), {"missing": [-99, -9.5]}),
+        (CLEAN.replace("NA", "1.5"), {"missing": {"age": 1.5}}),
+        (CLEAN.replace(",", ":"), {"separator": ":"}),
         (CLEAN.replace("Bo", "\n,,\nBo") + "\n\n", {}),
         (CLEAN.replace("NA", "."), {}),
         (CLEAN.replace("NA", "-99"), {"missing": "-99"}),
@@ -115,7 +122,6 @@ def test_dates_never_become_a_factor_in_silence(tmp_path, small, spelling):
     [
         ("a.csv", "", "is empty"),
         ("a.csv", "x,y\n", "no rows"),
-        ("a.csv", "Title,,\n" + CLEAN, "skip="),
         ("a.csv", CLEAN + "Di,3", "cut short"),
         ("a.csv", CLEAN.replace("Ana", "Añá"), "encoding='latin-1'"),
         ("a.doc", CLEAN, "must end in"),
@@ -135,3 +141,118 @@ def test_a_truncated_stata_file_is_refused(tmp_path, small):
     path.write_bytes(path.read_bytes()[:5_000])
     with pytest.raises(cs.CflstatError, match="cut short"):
         cs.read(path)
+
+
+def test_every_row_and_every_cell_is_kept(tmp_path):
+    text = (
+        "id,t,T,job,country,code,seen,flag,day\n"
+        '1200000000000000001,1,2,\'90s band,"NA",007,2020-01-02T03:04:05,TRUE,31-01-20\n'
+        ',3,4,5" nails,NA,7,2020-01-02 03:04,FALSE,01-02-20\n'
+        '1200000000000000002,5,6,farmers\',"a,\nb",10,,,01-03-20\n'
+    )
+    found = cs.read(saved(tmp_path, text))
+    assert found["id"].dropna().to_list() == [1200000000000000001, 1200000000000000002]
+    assert (found["t"].to_list(), found["T"].to_list()) == ([1, 3, 5], [2, 4, 6])
+    assert found["job"].to_list() == ["'90s band", '5" nails', "farmers'"]
+    assert found["country"].dropna().to_list() == ["NA", "a,\nb"]
+    assert found["code"].to_list() == ["007", "7", "10"]
+    assert found["seen"].dt.minute.dropna().to_list() == [4, 4]
+    assert found["flag"].dropna().to_list() == [True, False]
+    assert found["day"][0] == "31-01-20"
+
+
+def test_write_table_keeps_its_header(r, tmp_path):
+    r("write.table")(cs.to_r(TABLE), str(tmp_path / "a.txt"))
+    assert_clean(cs.read(tmp_path / "a.txt").drop(columns="row.names"))
+
+
+@pytest.mark.parametrize("ending", ["csv", "xlsx"])
+def test_a_qualtrics_export(tmp_path, ending):
+    table = TABLE.assign(ResponseId="R_1")
+    rows = [["Your name", "How old\nare you?", "Pay, in $", "Response ID"]]
+    if ending == "csv":
+        rows.append([f'{{"ImportId":"QID{at}"}}' for at in range(4)])
+    export = pd.concat([pd.DataFrame(rows, columns=table.columns), table.astype(object)])
+    getattr(export, "to_csv" if ending == "csv" else "to_excel")(
+        tmp_path / f"q.{ending}", index=False
+    )
+    found = cs.read(tmp_path / f"q.{ending}")
+    assert_clean(found.drop(columns="ResponseId"))
+    assert found.attrs["variable_labels"]["pay"] == "Pay, in $"
+
+
+@pytest.mark.parametrize("ending", ["csv", "xlsx"])
+@pytest.mark.parametrize(("word", "summary"), [("Total", "sum"), ("Mean", "mean"), ("", "sum")])
+def test_a_row_of_totals_is_no_person(tmp_path, small, ending, word, summary):
+    people = small.reset_index()
+    last = pd.DataFrame([{"index": word, **small.agg(summary)}])
+    write = getattr(pd.concat([people, last]), "to_csv" if ending == "csv" else "to_excel")
+    write(tmp_path / f"a.{ending}", index=False)
+    with pytest.warns(cs.CflstatWarning, match="Row 301.*totals"):
+        np.testing.assert_allclose(cs.read(tmp_path / f"a.{ending}").astype(float), people)
+
+
+def test_a_firm_called_total_is_kept(tmp_path):
+    assert len(cs.read(saved(tmp_path, CLEAN + "Di,5,1\nTotal,40,7\n"))) == 5
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding", "advice", "options"),
+    [
+        (CLEAN, "utf-16", "'utf-16'", {"encoding": "utf-16"}),
+        (CLEAN, "utf-16-le", "'utf-16'", {"encoding": "utf-16-le"}),
+        ("Enquête\n" + CLEAN, "latin-1", "encoding='latin-1'", {"encoding": "latin-1"}),
+        ("Pay in €\n" + CLEAN, "cp1252", "'cp1252'", {"encoding": "cp1252"}),
+        ("Pay,2020,final\n\n" + CLEAN, "utf-8", "skip=2", {"skip": 2}),
+        ("Pay survey, final\n" + CLEAN, "utf-8", "skip=1", {"skip": 1}),
+        (
+            CLEAN.replace("pay\n", "pay\n,years,euro\n"),
+            "utf-8",
+            "header_rows=2",
+            {"header_rows": 2},
+        ),
+        (CLEAN.replace(",", "^"), "utf-8", "separator=", {"separator": "^"}),
+    ],
+)
+def test_each_repair_that_a_refusal_advises_works(tmp_path, text, encoding, advice, options):
+    path = saved(tmp_path, text, encoding=encoding)
+    with pytest.raises(cs.CflstatError, match=advice):
+        cs.read(path)
+    assert_clean(cs.read(path, **options))
+
+
+@pytest.mark.parametrize(
+    ("text", "advice", "options", "shape"),
+    [
+        ("2019,2020\n1,2\n3,4\n", "header_rows=1", {"header_rows": 1}, (2, 2)),
+        ("age\n1\n2\n", "separator=','", {"separator": ","}, (2, 1)),
+    ],
+)
+def test_odd_headers_can_be_confirmed(tmp_path, text, advice, options, shape):
+    with pytest.raises(cs.CflstatError, match=advice):
+        cs.read(saved(tmp_path, text))
+    assert cs.read(saved(tmp_path, text), **options).shape == shape
+
+
+def test_each_repair_that_a_warning_advises_works(tmp_path):
+    text = "id,pay\n" + "".join(f"{at},{at}.5\n" for at in range(20)) + "20,refused\n"
+    with pytest.warns(cs.CflstatWarning, match="'refused'.*missing="):
+        cs.read(saved(tmp_path, text))
+    assert cs.read(saved(tmp_path, text), missing="refused")["pay"].sum() == 200
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "message"),
+    [
+        (CLEAN + "name,age,pay,wave\nDi,3,4,2\n", {}, "row of 4 fields.*'name,age,pay,wave'"),
+        ('x,y,job\n1,2,"big\n3,4,b\n5,6,top"\n7,8,c\n', {}, "holds 2 further rows"),
+        ("Ana,0.1257302,b\nBo,0.75,c\n", {}, "does not begin with the columns' names"),
+        (CLEAN, {"table": "one"}, "table= does not apply"),
+        (CLEAN, {"labels": False}, "labels= does not apply"),
+        (CLEAN, {"missing": {"agee": 1}}, "Did you mean 'age'"),
+        (CLEAN, {"encoding": "klingon"}, "not known"),
+    ],
+)
+def test_what_would_lose_rows_or_be_ignored_is_refused(tmp_path, text, options, message):
+    with pytest.raises(cs.CflstatError, match=message):
+        cs.read(saved(tmp_path, text), **options)

@@ -56,7 +56,7 @@ def hostile():
 
 @pytest.fixture(scope="module")
 def fit(hostile):
-    return cs.cfl("y ~ .", hostile, treatment="d", propensity="design", k=2)
+    return cs.cfl("y ~ .", hostile, treatment="d", reference=HOSTILE[1], propensity="design", k=2)
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -84,7 +84,9 @@ def test_plots_show_the_estimates_and_the_shares(fit, hostile):
 
 def test_the_report_is_self_contained_inert_and_anonymous(fit, hostile, tmp_path):
     fit.report(tmp_path / "fit.html")
-    cs.match("d ~ x0 + kind", hostile, method="ipw").report(tmp_path / "match.html", "y")
+    cs.match("d ~ x0 + kind", hostile, reference=HOSTILE[1], method="ipw").report(
+        tmp_path / "match.html", "y"
+    )
     for name in ("fit", "match"):
         page = Page((tmp_path / f"{name}.html").read_text())
         assert "script" not in page.tags

@@ -11,6 +11,7 @@ from sklearn.cluster import AgglomerativeClustering
 from sklearn.linear_model import Ridge
 
 import cflstat as cs
+from cflstat.data.table import Table
 
 
 @pytest.fixture
@@ -164,3 +165,19 @@ def test_heldout_labels_of_a_users_learner_survive_saving(small, tmp_path):
     fit = cs.cfl("y ~ x0 + x1", small, treatment="d", learner=Ridge())
     fit.save(tmp_path / "fit", include_data=True, include_model=False)
     assert cs.load_fit(tmp_path / "fit").heldout_labels.equals(fit.heldout_labels)
+
+
+def test_a_formula_of_format_1_keeps_the_meaning_that_it_was_fitted_with():
+    """Its expressions had Python's precedence, and its own splines, cuts and rounding."""
+    folder = Path(__file__).parent / "fixtures"
+    fit, data = (
+        cs.load_fit(folder / "format1-formula.cfl"),
+        pd.read_csv(folder / "format1-formula.csv"),
+    )
+    assert fit.predict(data).to_list() == data["label"].to_list()
+    assert fit.predict(data[:3]).to_list() == data["label"][:3].to_list()
+    columns = fit._contents.settings.formula.covariate_columns(Table(data))
+    for now, then in zip(columns, fit._contents.rows.sample.covariates, strict=True):
+        assert now.name == then.name
+        if then.levels is None:
+            np.testing.assert_allclose(now.values, then.values, atol=1e-12)

@@ -24,7 +24,7 @@ def sites():
     ("change", "options", "arm"),
     [
         ({}, {"reference": 1}, "'0'"),
-        ({"d": lambda t: t["d"].map({1: "intervention", 0: "usual care"})}, {}, "'usual care'"),
+        ({"d": lambda t: t["d"].map({0: "intervention", 1: "usual care"})}, {}, "'intervention'"),
         ({"p": 0.3}, {}, "'1'"),
         ({"p": lambda t: 1 - t["p"], "c": lambda t: t.index // 20}, {"cluster": "c"}, "'1'"),
     ],

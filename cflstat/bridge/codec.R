@@ -5,7 +5,7 @@ encode <- function(x) {
     x
   } else if (is.data.frame(x)) {
     columns <- unname(Map(encode_column, x, names(x)))
-    list(kind = "frame", names = as.list(enc2utf8(names(x))), columns = columns, rows = nrow(x))
+    list(kind = "frame", names = as.list(as_utf8(names(x), "A name")), columns = columns, rows = nrow(x))
   } else if (is.raw(x)) {
     list(kind = "raw", data = x)
   } else if (is.list(x)) {
@@ -13,58 +13,83 @@ encode <- function(x) {
   } else if (length(dim(x)) > 1) {
     list(kind = "array", values = encode_column(as.vector(x), "an array"), shape = as.list(dim(x)))
   } else if (length(x) == 1 && !is.object(x) && !is.na(x)) {
-    if (is.character(x)) enc2utf8(unname(x)) else unname(x)
+    if (is.character(x)) as_utf8(x, "An option") else unname(x)
   } else {
     encode_column(x, "a value")
   }
 }
 
 encode_column <- function(x, name) {
+  node <- encode_values(plain_column(x, name), name)
+  if (!is_labelled(x)) {
+    return(node)
+  }
+  labels <- attr(x, "labels")
+  labels <- labels[!is.na(labels)]
+  listed <- function(values) as.list(if (is.character(values)) as_utf8(values, name) else unname(values))
+  c(node, list(
+    codes = listed(labels), labels = listed(names(labels)),
+    na_values = listed(attr(x, "na_values")), na_range = listed(attr(x, "na_range"))
+  ))
+}
+
+encode_values <- function(x, name) {
   bytes <- function(values) writeBin(values, raw(), endian = "little")
-  x <- plain_column(x, name)
-  if (is.factor(x) || is.character(x)) {
-    levels <- if (is.factor(x)) levels(x) else unique(x)
-    levels <- levels[!is.na(levels)]
-    codes <- if (is.factor(x)) match(levels(x), levels)[unclass(x)] else match(x, levels)
-    kind <- if (is.factor(x)) "factor" else "character"
-    levels <- as.list(enc2utf8(levels))
-    return(list(kind = kind, data = bytes(codes), levels = levels, ordered = is.ordered(x)))
+  if (is.factor(x)) {
+    levels <- as.list(as_utf8(ifelse(is.na(levels(x)), "<NA>", levels(x)), name))
+    return(list(kind = "factor", data = bytes(as.vector(unclass(x))), levels = levels, ordered = is.ordered(x)))
   }
-  times <- c(date = "Date", datetime = "POSIXct", difftime = "difftime")
-  time <- names(times)[inherits(x, times, which = TRUE) > 0]
-  if (length(time)) {
+  if (is.character(x)) {
+    x <- as.vector(unclass(x))
+    levels <- unique(x[!is.na(x)])
+    texts <- as_utf8(levels, name)
+    sorted <- length(levels) <= 10000 # more are ids, whose order is not worth the time
+    kept <- if (sorted) order(texts) else seq_along(levels)
+    codes <- match(x, levels[kept])
+    return(list(kind = "character", data = bytes(codes), levels = as.list(texts[kept]), sorted = sorted))
+  }
+  classes <- c(date = "Date", datetime = "POSIXct", difftime = "difftime", integer64 = "integer64")
+  kind <- names(classes)[inherits(x, classes, which = TRUE) > 0]
+  if (length(kind)) {
     unit <- c(attr(x, "tzone"), attr(x, "units"))[1]
-    return(list(kind = time, data = bytes(as.double(unclass(x))), unit = unit))
+    return(list(kind = kind, data = bytes(as.double(unclass(x))), unit = unit))
   }
-  list(kind = typeof(x), data = bytes(if (is.double(x)) as.double(x) else as.integer(x)))
+  list(kind = typeof(x), data = bytes(as.vector(unclass(x))))
+}
+
+refuse <- function(...) stop(errorCondition(paste0(...), class = "cflstat_error"))
+
+is_labelled <- function(x) inherits(x, c("haven_labelled", "cfl_labelled"))
+
+# Text that declares no encoding has the locale's, and in the C locale is taken to be UTF-8.
+as_utf8 <- function(text, name) {
+  locale <- l10n_info()
+  undeclared <- Encoding(text) == "unknown" & !locale[["Latin-1"]]
+  if (any(Encoding(text) == "bytes" | (Encoding(text) != "latin1" & !locale[["Latin-1"]] & !validUTF8(text)))) {
+    refuse(
+      "'", name, "' has text that is not UTF-8. Read its file with the right encoding, or convert ",
+      'it, as with iconv(x, "latin1", "UTF-8").'
+    )
+  }
+  if (any(undeclared)) Encoding(text)[undeclared] <- "UTF-8"
+  enc2utf8(unname(text))
 }
 
 # A column as a vector of one of R's basic classes.
 plain_column <- function(x, name) {
+  if (inherits(x, "Surv")) {
+    refuse(
+      "'", name, "' is a censored duration, which cflstat would misread as two plain outcomes. ",
+      "Use an outcome that every row has, such as the event by a time that all have reached."
+    )
+  }
   if (inherits(x, "POSIXlt")) x <- as.POSIXct(x)
-  if (inherits(x, "integer64")) x <- as.double(x)
-  if (is.matrix(x) && ncol(x) == 1) x <- x[, 1]
+  if (is.array(x) && length(x) == nrow(x)) dim(x) <- NULL
   if (!is.null(dim(x)) || !typeof(x) %in% c("double", "integer", "logical", "character")) {
     what <- if (is.null(dim(x))) typeof(x) else "matrix"
-    message <- sprintf("'%s' is a %s column. Give each cell one number or label.", name, what)
-    stop(errorCondition(message, class = "cflstat_error"))
+    refuse("'", name, "' is a ", what, " column. Give each cell one number or label.")
   }
-  if (inherits(x, "haven_labelled")) unlabel(x) else x
-}
-
-# Missing codes become NA. The rest is a factor if every value has a label, else plain values.
-unlabel <- function(x) {
-  labels <- attr(x, "labels")
-  range <- attr(x, "na_range")
-  values <- as.vector(unclass(x))
-  values[values %in% attr(x, "na_values")] <- NA
-  if (length(range)) values[which(values >= range[1] & values <= range[2])] <- NA
-  labels <- sort(labels[labels %in% values & !is.na(labels)])
-  if (length(labels) && all(is.na(values) | values %in% labels)) {
-    factor(values, labels, names(labels))
-  } else {
-    values
-  }
+  x
 }
 
 decode <- function(node) {
@@ -89,6 +114,18 @@ decode <- function(node) {
 }
 
 decode_column <- function(node) {
+  values <- decode_values(node)
+  if (isTRUE(node[["integer64"]]) && requireNamespace("bit64", quietly = TRUE)) {
+    return(bit64::as.integer64(values))
+  }
+  if (is.null(node[["codes"]])) {
+    return(values)
+  }
+  labels <- `names<-`(unlist(node[["codes"]]), unlist(node[["labels"]]))
+  structure(values, labels = labels, class = c("cfl_labelled", class(values)))
+}
+
+decode_values <- function(node) {
   kind <- node[["kind"]]
   whole <- kind %in% c("integer", "logical", "factor", "character")
   size <- length(node[["data"]]) / if (whole) 4 else 8

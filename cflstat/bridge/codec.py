@@ -12,11 +12,9 @@ import pandas as pd
 from pandas.api import types
 
 from cflstat.data.column import label
-
-_NA = np.iinfo(np.int32).min
-_SECONDS = {"secs": 1, "mins": 60, "hours": 3_600, "days": 86_400, "weeks": 604_800}
-# Where a frame from R notes what pandas cannot hold of a time column: its R class and unit.
-_TIMES = "r_times"
+from cflstat.data.labelled import VALUE_LABELS, numeric_labels, with_labels
+from cflstat.data.r_vectors import NA_INTEGER, SECONDS, TIME_KINDS, TIMES, RVector, frame_of
+from cflstat.data.table import TEXT_ORDER
 
 
 @dataclass(frozen=True)
@@ -34,24 +32,14 @@ def decode(node: Any) -> Any:
         case "raw":
             return node["data"]
         case "array":
-            values = pd.Series(_decode_column(node["values"])).to_numpy()
+            values = pd.Series(_vector(node["values"]).array()).to_numpy()
             return values.reshape([int(size) for size in node["shape"]], order="F")
         case "list":
             items = [decode(item) for item in node["items"]]
             return dict(zip(node["names"], items, strict=True)) if node.get("names") else items
         case "frame":
-            names, columns = list(node["names"]), node["columns"]
-            values = dict(enumerate(map(_decode_column, columns)))
-            frame = pd.DataFrame(values, pd.RangeIndex(int(node["rows"])), copy=False)
-            frame.columns = pd.Index(names, dtype=object)
-            times = zip(names, columns, strict=True)
-            frame.attrs[_TIMES] = {
-                n: (c["kind"], c.get("unit"))
-                for n, c in times
-                if c["kind"] in ("date", "datetime", "difftime")
-            }
-            return frame
-    return pd.Series(_decode_column(node))
+            return _decode_frame(list(node["names"]), node["columns"], int(node["rows"]))
+    return pd.Series(_vector(node).array())
 
 
 def encode(value: Any) -> Any:
@@ -68,8 +56,7 @@ def encode(value: Any) -> Any:
     if isinstance(value, bytearray):
         return {"kind": "raw", "data": value}
     if isinstance(value, pd.DataFrame):
-        times = value.attrs.get(_TIMES, {})
-        columns = [_encode_column(column, times.get(name)) for name, column in value.items()]
+        columns = [_encode_member(name, column, value.attrs) for name, column in value.items()]
         names = [str(name) for name in value.columns]
         return {"kind": "frame", "names": names, "columns": columns, "rows": float(len(value))}
     if isinstance(value, np.ndarray) and value.ndim > 1:
@@ -84,29 +71,41 @@ def encode(value: Any) -> Any:
     return {"kind": "list", "items": [encode(item) for item in value]}
 
 
-def _decode_column(node: dict[str, Any]) -> Any:
+def _vector(node: dict[str, Any]) -> RVector:
     kind = node["kind"]
-    if kind in ("double", "date", "datetime", "difftime"):
-        values = np.frombuffer(node["data"], "<f8")
-        if (missing := np.isnan(values)).any():
-            values = np.where(missing, np.nan, values)  # R's NA is a signalling NaN
-        if kind == "double":
-            return values
-        seconds = values * (86_400 if kind == "date" else _SECONDS.get(node.get("unit", ""), 1))
-        ticks = np.where(missing, np.iinfo(np.int64).min, np.round(np.nan_to_num(seconds) * 1e6))
-        return ticks.astype(np.int64).view("m8[us]" if kind == "difftime" else "M8[us]")
-    codes = np.frombuffer(node["data"], "<i4")
-    missing = codes == _NA
-    if kind == "integer":
-        return pd.arrays.IntegerArray(codes, missing) if missing.any() else codes
-    if kind == "logical":
-        return pd.arrays.BooleanArray(codes != 0, missing) if missing.any() else codes != 0
-    levels = list(node["levels"])
-    if kind == "character":
-        return pd.array(levels, dtype="string").take(
-            np.where(missing, 0, codes) - 1, allow_fill=True
-        )
-    return pd.Categorical.from_codes(np.where(missing, 0, codes) - 1, levels, node["ordered"])
+    wide = kind in ("double", "integer64", *TIME_KINDS)
+    return RVector(
+        kind,
+        np.frombuffer(node["data"], "<f8" if wide else "<i4"),
+        list(node.get("levels", ())),
+        node.get("ordered", False),
+        node.get("unit"),
+        dict(zip(node.get("codes", ()), node.get("labels", ()), strict=True)),
+        node.get("na_values", ()),
+        node.get("na_range", ()),
+    )
+
+
+def _decode_frame(names: list[str], columns: list[dict[str, Any]], rows: int) -> pd.DataFrame:
+    frame, declared = frame_of(names, list(map(_vector, columns)), rows)
+    if declared or frame.attrs[VALUE_LABELS]:
+        coded = [declared.get(name, np.zeros(rows, bool)) for name in names]
+        frame = with_labels(frame, coded, factors=True)
+    named = zip(names, columns, strict=True)
+    frame.attrs[TEXT_ORDER] = {
+        name: tuple(one["levels"])
+        for name, one in named
+        if one.get("sorted") and "codes" not in one
+    }
+    return frame
+
+
+def _encode_member(name: Any, column: pd.Series, attrs: dict[str, Any]) -> dict[str, Any]:
+    """A column of a table, with what only the table's `attrs` know of it."""
+    node = _encode_column(column, attrs.get(TIMES, {}).get(name))
+    if labels := numeric_labels(column, attrs.get(VALUE_LABELS, {}).get(name, {})):
+        node |= {"codes": list(labels), "labels": list(labels.values())}
+    return node
 
 
 def _encode_column(series: pd.Series, time: tuple[str, str | None] | None = None) -> dict[str, Any]:
@@ -116,15 +115,19 @@ def _encode_column(series: pd.Series, time: tuple[str, str | None] | None = None
     if dtype.kind in "mM":
         kind, unit = time or (("difftime", "secs") if dtype.kind == "m" else ("datetime", "UTC"))
         ticks = series.to_numpy("m8[us]" if dtype.kind == "m" else "M8[us]").view("m8[us]")
-        size = 86_400 if kind == "date" else _SECONDS.get(unit or "", 1)
+        size = 86_400 if kind == "date" else SECONDS.get(unit or "", 1)
         amounts = pd.Series(ticks / np.timedelta64(size, "s"))
         return {**_encode_column(amounts), "kind": kind, "unit": unit}
     inferred = types.infer_dtype(series, skipna=True)
     if inferred == "boolean" or (inferred == "integer" and not (series.abs() >= 2**31).any()):
         whole = series.astype("Int32" if inferred == "integer" else "boolean")
-        data = whole.to_numpy("<i4", na_value=_NA if inferred == "integer" else 0, copy=True)
-        data[whole.isna().to_numpy()] = _NA
+        data = whole.to_numpy("<i4", na_value=NA_INTEGER if inferred == "integer" else 0, copy=True)
+        data[whole.isna().to_numpy()] = NA_INTEGER
         return {"kind": "logical" if inferred == "boolean" else "integer", "data": bytearray(data)}
+    if inferred == "integer" and (series.abs() > 2**53).any():  # a double would round these ids
+        if series.max() >= 2**63:
+            return _encode_column(series.astype("string"))
+        return _encode_column(series.astype("Int64").astype("string")) | {"integer64": True}
     if inferred in ("integer", "floating", "mixed-integer-float", "decimal"):
         data = np.ascontiguousarray(series.to_numpy("<f8", na_value=np.nan))
         return {"kind": "double", "data": bytearray(data.data)}
@@ -133,7 +136,7 @@ def _encode_column(series: pd.Series, time: tuple[str, str | None] | None = None
 
 
 def _coded(kind: str, codes: np.ndarray, levels: Any, ordered: bool) -> dict[str, Any]:
-    data = bytearray(np.where(codes < 0, _NA, codes.astype(np.int32) + 1).astype("<i4").data)
+    data = bytearray(np.where(codes < 0, NA_INTEGER, codes.astype(np.int32) + 1).astype("<i4").data)
     return {
         "kind": kind,
         "data": data,

@@ -4,7 +4,7 @@ import gc
 import sys
 import uuid
 import warnings
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from operator import attrgetter
 from typing import Any
 
@@ -13,14 +13,23 @@ import pandas as pd
 import cflstat
 from cflstat.bridge import objects, services
 from cflstat.bridge.codec import decode, encode
+from cflstat.data.table import DEFINITIONS, FITTED_ROWS
 from cflstat.errors import CflstatError, CflstatWarning
 from cflstat.fit import Fit
 from cflstat.matching.result import Match
 from cflstat.runtime import host_exports
 
 # The latest fits and matches, by the token in their R object. Others are revived from its state.
+# This only saves time: what is kept has no more than its state has.
 _live: dict[str, Fit | Match] = {}
 _MOST_LIVE = 4
+
+
+@dataclass(frozen=True)
+class Held:
+    """A fit with the user's own learner, which no state can hold. Its R object keeps it alive."""
+
+    fit: Fit
 
 
 def _check_torch() -> None:
@@ -45,7 +54,11 @@ def call(request: Any) -> Any:
             result = _answer(**decode(request))
             reply["value"] = objects.as_r_object(result)
             if isinstance(result, Fit | Match):
-                reply["token"] = _keep(uuid.uuid4().hex, result)
+                reply["token"] = uuid.uuid4().hex
+                if isinstance(result, Fit) and result._contents.settings.custom:
+                    reply["held"] = Held(result)
+                else:
+                    _keep(reply["token"], objects.without_table(result))
         except CflstatError as error:
             reply["error"] = objects.in_r_terms(str(error))
         except Exception as error:
@@ -55,7 +68,8 @@ def call(request: Any) -> Any:
             _stop_workers()
     ours = [one for one in caught if issubclass(one.category, UserWarning)]
     reply["warnings"] = list(dict.fromkeys(objects.in_r_terms(str(one.message)) for one in ours))
-    return encode(reply)
+    held = reply.pop("held", None)
+    return [encode(reply), held]
 
 
 def _answer(
@@ -63,9 +77,16 @@ def _answer(
     options: dict[str, Any] | list[Any],
     subject: dict[str, Any] | None = None,
     frame: pd.DataFrame | None = None,
-    shown_formula: str | None = None,
+    about: dict[str, Any] | list[Any] | None = None,
 ) -> Any:
-    """Call a function of the package or, given a `subject`, one of its methods."""
+    """Call a function of the package or, given a `subject`, one of its methods.
+
+    `about` has what R knows of the frame's columns, and of the formula that they came from.
+    """
+    about = dict(about or {})
+    if frame is not None:
+        frame.attrs[DEFINITIONS] = dict(about.get(DEFINITIONS, {}))
+        frame.attrs[FITTED_ROWS] = about.get(FITTED_ROWS, False)
     if name in ("cfl", "discover", "graph_test") or (subject or {}).get("kind") == "cfl_fit":
         _check_torch()
     options = _plain(dict(options))
@@ -81,13 +102,13 @@ def _answer(
         answer = answer(**options) if callable(answer) else answer
         return answer.compute() if hasattr(type(answer), "compute") else answer
     function = getattr(services, name, None) or attrgetter(name)(cflstat)
-    return _relabelled(function(**options, **({"data": found} if found else {})), shown_formula)
+    return _relabelled(function(**options, **({"data": found} if found else {})), about)
 
 
 def _plain(value: Any) -> Any:
     """Vectors as lists, and references as the fits that they stand for."""
-    if isinstance(value, dict) and value.keys() == {"token", "kind", "state"}:
-        return objects.revive(value["state"], value["kind"])
+    if isinstance(value, dict) and value.keys() == {"token", "kind", "state", "held"}:
+        return value["held"].fit if value["held"] else objects.revive(value["state"], value["kind"])
     if isinstance(value, dict):
         return {key: _plain(item) for key, item in value.items()}
     if isinstance(value, list):
@@ -95,26 +116,32 @@ def _plain(value: Any) -> Any:
     return value.to_list() if isinstance(value, pd.Series) else value
 
 
-def _find(token: str, kind: str, state: bytes | None = None) -> Fit | Match:
+def _find(
+    token: str, kind: str, state: bytes | None = None, held: Held | None = None
+) -> Fit | Match:
+    if held is not None:
+        return held.fit
     if state is not None:
         _keep(token, objects.revive(state, kind))
     return _live[token]
 
 
-def _keep(token: str, result: Fit | Match) -> str:
+def _keep(token: str, result: Fit | Match) -> None:
     _live[token] = result
     for old in list(_live)[:-_MOST_LIVE]:
         del _live[old]
-    return token
 
 
-def _relabelled(result: Any, text: str | None) -> Any:
-    """Show the formula as it was written in R, not in the names of the columns that R sent."""
-    if isinstance(result, Fit) and text:
+def _relabelled(result: Any, about: dict[str, Any]) -> Any:
+    """With the formula as it was written in R, not in the names of the columns that R sent."""
+    if "formula" not in about:
+        return result
+    text, r_code = about["formula"], dict(about.get("r_code", {}))
+    if isinstance(result, Fit):
         settings = result._contents.settings
-        settings = replace(settings, formula=replace(settings.formula, text=text))
+        settings = replace(settings, formula=replace(settings.formula, text=text, r_code=r_code))
         result._contents = replace(result._contents, settings=settings)
-    elif isinstance(result, Match) and text:
+    elif isinstance(result, Match):
         result._inputs = replace(result._inputs, formula=replace(result._inputs.formula, text=text))
     return result
 

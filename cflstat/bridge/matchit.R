@@ -11,6 +11,7 @@ call_matchit <- function(request) {
   })
   set.seed(request$seed)
   formulas <- lapply(request$formulas, stats::as.formula)
+  request$options[["caliper"]] <- unlist(request$options[["caliper"]])
   warnings <- character()
   keep_warning <- function(condition) {
     warnings <<- c(warnings, conditionMessage(condition))

@@ -36,6 +36,7 @@ def run_matchit(
     engine: Any,
     inputs: Inputs,
     mahvars: Sequence[Column],
+    bounded: Sequence[Column],
     shared: dict[str, Any],
     extra: Mapping[str, Any],
 ) -> tuple[Design, str]:
@@ -44,11 +45,7 @@ def run_matchit(
     shuffled = one_of("ties", shared["ties"], ("shuffle", "order")) == "shuffle"
     order = stream(seed, "ties").permutation(len(sample)) if shuffled else np.arange(len(sample))
     data, formulas = _neutral(inputs, mahvars)
-    options = {
-        name: shared[name]
-        for name in ("estimand", "caliper", "subclass")
-        if shared[name] is not None
-    }
+    options = {name: shared[name] for name in ("estimand", "subclass") if shared[name] is not None}
     options |= {
         name: shared[name]
         for name, usual in (("ratio", 1), ("replace", False), ("discard", "none"))
@@ -65,6 +62,17 @@ def run_matchit(
         options["distance"] = distance
 
     given = {name: np.array(v) if isinstance(v, list | tuple) else v for name, v in extra.items()}
+    calipers = shared["calipers"]
+    if calipers:
+        names = iter(f"c{at}" for at in range(len(bounded)))
+        options["caliper"] = {(one.name and next(names)): one.width for one in calipers}
+        data = data.assign(**{f"c{at}": column.values for at, column in enumerate(bounded)})
+    if not all(one.standardised for one in calipers):
+        options["std.caliper"] = np.array([one.standardised for one in calipers])
+    if twice := sorted(given.keys() & {*options, *formulas, "data"}):
+        raise CflstatError(
+            f"engine_options= sets {twice[0]!r}, which match() sets too. Give it once."
+        )
     request = {
         "data": data.iloc[order],
         "formulas": formulas,
@@ -108,7 +116,7 @@ def design_from(parts: dict[str, Any], sample: Sample, order: np.ndarray, seed: 
         else "own",
         ratio=1,
         replace=pairs is not None and len(np.unique(pairs[:, 1])) < len(pairs),
-        caliper=None,
+        calipers=(),
         discard="none",
         subclass=0,
         ties="order",

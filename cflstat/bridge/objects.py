@@ -11,10 +11,13 @@ import pandas as pd
 
 from cflstat import archive, storage
 from cflstat.bridge.codec import Classed
-from cflstat.data.frame import ModelFrame
+from cflstat.data.formula.frame import ModelFrame
+from cflstat.data.sample import Sample
+from cflstat.data.study import Study
 from cflstat.data.table import Table
 from cflstat.errors import CflstatError
 from cflstat.fit import Fit
+from cflstat.matching.calipers import Caliper
 from cflstat.matching.design import Design
 from cflstat.matching.inputs import Inputs
 from cflstat.matching.plan import Plan
@@ -93,6 +96,7 @@ def as_r_object(result: Any, with_table: bool = False) -> Any:
     if with_table and table is not None:
         columns = {name: table.series(name).reset_index(drop=True) for name in table.names}
         parts["data"] = pd.DataFrame(columns)
+        parts["data"].attrs = dict(table.attrs)
     kind = "cfl_fit" if isinstance(result, Fit) else "cfl_match"
     return Classed([kind, "cfl_result"], {"text": in_r_terms(str(result)), **parts})
 
@@ -101,14 +105,38 @@ def revive(state: bytes, kind: str) -> Fit | Match:
     file = io.BytesIO(state)
     if kind == "cfl_fit":
         return Fit(archive.load(file, "This fit", Contents, storage.RECORDS, UPGRADES))
-    records = (*storage.RECORDS, Design, Plan, Regressors, ModelFrame)
+    records = (*storage.RECORDS, Caliper, Design, Plan, Regressors, ModelFrame)
     saved = archive.load(file, "This match", SavedMatch, records, UPGRADES)
-    table = Table(pd.DataFrame(index=pd.RangeIndex(saved.inputs["account"].total)))
+    table = _design_table(
+        saved.inputs["study"], saved.inputs["sample"], saved.inputs["account"].total
+    )
     return Match(Inputs(table=table, **saved.inputs), saved.design, saved.cautions)
 
 
+def without_table(result: Fit | Match) -> Fit | Match:
+    """As `revive` would give it."""
+    if isinstance(result, Fit):
+        return Fit(result._contents)
+    inputs = result._inputs
+    table = _design_table(inputs.study, inputs.sample, inputs.account.total)
+    return Match(replace(inputs, table=table), result._design, result._given_cautions)
+
+
+def _design_table(study: Study, sample: Sample, rows: int) -> Table:
+    """A match's arms and clusters, which cfl() needs, in their places among all rows."""
+    assert sample.treatment is not None
+    arms = np.full(rows, -1)
+    arms[sample.rows] = sample.arm
+    columns: dict[Any, Any] = {study.treatment: pd.Categorical.from_codes(arms, sample.arms)}
+    if study.cluster is not None:
+        clusters = np.full(rows, np.nan)
+        clusters[sample.rows] = sample.clusters
+        columns |= dict.fromkeys(study.crossings.get(study.cluster, [study.cluster]), clusters)
+    return Table(pd.DataFrame(columns))
+
+
 def with_columns(match: Match, frame: pd.DataFrame) -> Match:
-    table = match._inputs.table.with_columns({str(name): column for name, column in frame.items()})
+    table = match._inputs.table.with_columns(frame)
     return Match(replace(match._inputs, table=table), match._design, match._given_cautions)
 
 
@@ -125,6 +153,7 @@ def _fit(fit: Fit) -> dict[str, Any]:
         "rules": _report(fit.rules()),
         "sources": np.array(settings.formula.covariate_sources),
         "outcome_sources": np.array(settings.formula.outcome_sources),
+        "r_code": settings.formula.r_code,
         "state": storage.dumps(fit._storable(True, "learner" not in settings.custom)),
     }
     if contents.findings is None:

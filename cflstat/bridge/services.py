@@ -10,6 +10,10 @@ import pandas as pd
 import cflstat
 from cflstat import results
 from cflstat.bridge.matchit import design_from
+from cflstat.data.formula.expression import Expression, name_of, resolved
+from cflstat.data.formula.syntax import UnsupportedError, parse
+from cflstat.data.formula.terms import Expansion
+from cflstat.data.formula.values import Scope
 from cflstat.data.partitioned import as_partitioned
 from cflstat.data.table import Table
 from cflstat.matching.inputs import read_inputs
@@ -25,6 +29,31 @@ def adopt(formula: str, data: pd.DataFrame, parts: dict[str, Any], **design: Any
     return Match(
         replace(inputs, source="" if made.score is None else "MatchIt's distance"), made, ()
     )
+
+
+def model_terms(right: str, others: list[str]) -> dict[str, Any]:
+    """The terms of a right-hand side whose variables R has put in backticks."""
+    expansion = Expansion(right, lambda: [f"`{name}`" for name in others])
+    terms = expansion.terms(parse(right))
+    return {
+        "terms": [np.array([name_of(text) for text in term]) for term in terms],
+        "intercept": expansion.intercept,
+    }
+
+
+def evaluated(
+    code: str, data: pd.DataFrame, name: str, new_rows: bool, values: bool
+) -> pd.Series | bool | None:
+    """None if only R can evaluate the code. Else its `values`, or just True."""
+    table = Table(data)
+    try:
+        expression = Expression(resolved(code, table), name)
+        columns = expression.evaluate(Scope(table, name, {}, new_rows))
+    except UnsupportedError:
+        return None
+    if not values:
+        return True
+    return columns[0].series() if len(columns) == 1 else None
 
 
 def column_names(path: str) -> np.ndarray:

@@ -55,7 +55,7 @@ def typical_rows(stages: Stages, labels: np.ndarray, profiles: int) -> np.ndarra
         rows = rows[gaps[rows] <= np.median(gaps[rows])]
         rows = rows[scatter(len(rows), 2_000)]
         points, weights = task.features.take(rows).matrix(), task.weights[rows]
-        kinds = cluster(points, weights, profiles, restarts=0).label(points)
+        kinds = cluster(points, weights, profiles, restarts=0, fewest=1).label(points)
         distance = ((points - group_means(points, kinds, profiles, weights)[kinds]) ** 2).sum(
             axis=1
         )

@@ -1,6 +1,6 @@
 """One variable, as numbers or as a factor."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,6 +12,8 @@ def label(value: object) -> str:
     """A level's name, the same whether the table stored 3 or 3.0."""
     if isinstance(value, float | np.floating) and float(value).is_integer():
         return str(int(value))
+    if isinstance(value, pd.Timestamp):
+        return str(value).removesuffix(" 00:00:00")
     return str(value)
 
 
@@ -25,12 +27,18 @@ def factorize(values: np.ndarray | pd.Series) -> tuple[np.ndarray, Any]:
 
 @dataclass(frozen=True, eq=False)
 class Column:
-    """Float values with NaN for missing. A factor's values are positions in `levels`."""
+    """Float values with NaN for missing. A factor's values are positions in `levels`.
+
+    `rare` has the positions of levels that too few people hold for a result to name them.
+    `logical` values are 0 and 1, which a design matrix may treat as two levels, as R does.
+    """
 
     name: str
     values: np.ndarray
     levels: tuple[str, ...] | None = None
     ordered: bool = False
+    rare: tuple[int, ...] = ()
+    logical: bool = False
 
     def __len__(self) -> int:
         return len(self.values)
@@ -51,7 +59,9 @@ class Column:
     def series(self) -> pd.Series:
         levels = self.levels
         return pd.Series(
-            self.values if levels is None else pd.Categorical.from_codes(self.codes, levels)
+            self.values
+            if levels is None
+            else pd.Categorical.from_codes(self.codes, levels, self.ordered)
         )
 
     def as_factor(self) -> "Column":
@@ -73,6 +83,11 @@ class Column:
         recoded = np.array([position.get(old, np.nan) for old in self.levels or ()] + [np.nan])
         return Column(self.name, recoded[self.codes], levels, self.ordered)
 
+    def commonest(self, most: int) -> list[int]:
+        """The positions of a factor's commonest levels, in order. None of them is `rare`."""
+        counts = np.bincount(self.codes + 1, minlength=len(self.levels or ()) + 1)[1:]
+        return sorted(set(np.argsort(-counts, kind="stable")[:most].tolist()) - set(self.rare))
+
     def indicators(self, drop_first: bool = False) -> list["Column"]:
         """A 0/1 column for each level of a factor; a numeric column stands for itself."""
         return self.indicators_at(range(int(drop_first), len(self.levels or ())))
@@ -85,3 +100,15 @@ class Column:
             Column(f"{self.name}={self.levels[at]}", np.where(missing, np.nan, self.values == at))
             for at in positions
         ]
+
+
+def crossed(factors: Sequence[Column]) -> Column:
+    """One factor whose levels are the observed combinations."""
+    first, *others = factors
+    for other in others:
+        left, right = first.levels or (), other.levels or ()
+        pairs = Column("", first.values * len(right) + other.values).as_factor()
+        cells = (divmod(int(code), len(right)) for code in pairs.levels or ())
+        names = tuple(f"{left[a]}, {right[b]}" for a, b in cells)
+        first = Column(f"{first.name}, {other.name}", pairs.values, names)
+    return first

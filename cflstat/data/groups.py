@@ -4,11 +4,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
-from cflstat.data.column import Column
-from cflstat.data.formula import named_columns
-from cflstat.data.study import crossed
-from cflstat.data.table import Table, from_series
+from cflstat.data.column import Column, crossed
+from cflstat.data.formula.options import named_factors
+from cflstat.data.series import factor_of
+from cflstat.data.table import Table
 from cflstat.errors import CflstatError
 
 
@@ -16,13 +17,10 @@ def read_groups(groups: Any, table: Table, option: str) -> Column:
     """A factor from columns or expressions (crossed), values, or a fit's held-out macrostates."""
     if hasattr(type(groups), "heldout_labels"):
         groups = groups.heldout_labels.rename("held-out macrostate")
-    if not (names := group_names(groups, table)):
-        return read_values(groups, table, option).as_factor()
-    factors = [
-        table.labels(name) if name in table.names else named_columns(name, table)[0].as_factor()
-        for name in names
-    ]
-    return crossed(factors) or factors[0]
+    if names := group_names(groups, table):
+        return crossed(named_factors(names, table))
+    series = read_values(groups, table, option)
+    return factor_of(str(series.name), series)
 
 
 def group_names(groups: Any, table: Table) -> list[str]:
@@ -31,12 +29,15 @@ def group_names(groups: Any, table: Table) -> list[str]:
     return names if all(isinstance(name, str) for name in names) and len(names) < len(table) else []
 
 
-def read_values(values: Any, table: Table, option: str) -> Column:
+def read_values(values: Any, table: Table, option: str) -> pd.Series:
     if np.ndim(values) != 1 or len(values) != len(table):
         raise CflstatError(
             f"{option}= must name a column, or hold one value for each of the {len(table):,} rows."
         )
     if isinstance(values, pd.Series) and not values.index.equals(table.index):
         raise CflstatError(f"The index of {option}= differs from the data's. Align the two first.")
+    if hasattr(values, "to_arrow") or type(values).__module__.startswith("pyarrow"):
+        own = values.to_frame(option) if hasattr(values, "to_frame") else pa.table({option: values})
+        return Table(own).series(option).rename(getattr(values, "name", "") or option)
     series = pd.Series(values)
-    return from_series(str(series.name or option), series)
+    return series.rename(series.name or option)

@@ -1,76 +1,120 @@
-"""Value labels and missing codes, as Stata, SPSS and R's haven store them."""
+"""Value labels, as Stata, SPSS and R's haven have them: a column has both codes and labels.
 
-from collections.abc import Mapping
-from functools import partial
+A pandas table keeps them in `attrs["value_labels"]`, by column and then by code.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from cflstat.data.column import label
+from cflstat.errors import CflstatError
+
+VALUE_LABELS = "value_labels"
+Labels = Mapping[float, str]
+
+_NONRESPONSE = re.compile(
+    r"refus|declin(ed|e to)|don.?t know|do not know|can.?t (say|choose)|\b(dk|na|n/a|niu|iap)\b"
+    r"|no (answer|response|data|interview)|non.?respon|\binap|missing|unknown|skip|break.?off"
+    r"|not (asked|answered|applicable|ascertained|available|stated|reported|in universe)"
+    r"|prefer not|keine angabe|wei(ß|ss) nicht|verweigert|trifft nicht zu|ne sait pas|no sabe"
+    r"|no contesta|não sabe",
+    re.IGNORECASE,
+)
 
 
-def with_value_labels(frame: pd.DataFrame, meta: Any, factors: bool) -> pd.DataFrame:
-    """pyreadstat's table, with its missing codes counted and then made missing."""
-    counts, columns = {}, {}
-    for name, column in frame.items():
-        coded = column.isin(meta.missing_user_values.get(name, ()))
-        for span in meta.missing_ranges.get(name, ()):
-            coded |= column.between(span["lo"], span["hi"])
-        if coded.any():
-            counts[name] = {label(code): int(n) for code, n in column[coded].value_counts().items()}
-        column = column.mask(coded).infer_objects()
-        names = meta.variable_value_labels.get(name, {})
-        columns[name] = _labelled(column, names) if factors and names else column
-    result = pd.DataFrame(columns)
-    result.attrs = {
-        "value_labels": meta.variable_value_labels,
-        "variable_labels": {
-            name: text for name, text in meta.column_names_to_labels.items() if text
-        },
-        "missing_codes": counts,
+def level_names(labels: Mapping[Any, Any]) -> dict[Any, str]:
+    """Each code's name. Codes that share a label stay apart, as 'label (code)'."""
+    texts = {code: str(text) if str(text).strip() else label(code) for code, text in labels.items()}
+    uses = Counter(texts.values())
+    return {
+        code: text if uses[text] == 1 else f"{text} ({label(code)})" for code, text in texts.items()
     }
+
+
+def labelled_series(codes: pd.Series, labels: Mapping[Any, Any]) -> pd.Series:
+    """A factor if every value has a label. Otherwise the labels only mark points of a scale."""
+    seen = sorted(codes.dropna().unique())
+    if not seen or not all(code in labels for code in seen):
+        return codes
+    names = level_names(labels)
+    return codes.map(names).astype(pd.CategoricalDtype([names[code] for code in seen]))
+
+
+def masked(values: pd.Series, rows: np.ndarray) -> pd.Series:
+    """With these rows missing. Integers stay integers, so that ids stay exact."""
+    if not rows.any():
+        return values
+    return (values.convert_dtypes() if values.dtype.kind in "iu" else values).mask(rows)
+
+
+def with_labels(frame: pd.DataFrame, coded: Sequence[np.ndarray], factors: bool) -> pd.DataFrame:
+    """The rows `coded` as missing in each column are counted and made missing.
+
+    With `factors`, a column whose every other value has a label then becomes one.
+    """
+    attrs, counts, columns = frame.attrs, {}, []
+    frame = frame.copy(deep=False)
+    frame.attrs = {}  # or pandas would copy them with every column
+    for (name, column), rows in zip(frame.items(), coded, strict=True):
+        if rows.any():
+            codes = column[rows].value_counts()
+            counts[name] = {label(code): int(count) for code, count in codes[codes > 0].items()}
+            column = masked(column, rows).infer_objects()
+        labels = attrs.get(VALUE_LABELS, {}).get(name)
+        is_coded = labels and not isinstance(column.dtype, pd.CategoricalDtype)
+        columns.append((labelled_series(column, labels) if factors and is_coded else column).array)
+    result = pd.DataFrame(dict(enumerate(columns)), frame.index, copy=False)
+    result.columns = frame.columns
+    result.attrs = attrs | {"missing_codes": attrs.get("missing_codes", {}) | counts}
     return result
 
 
-def _labelled(column: pd.Series, names: Mapping[Any, str]) -> pd.Series:
-    """A factor if every value has a label. Otherwise the labels only mark points of a scale."""
-    values = sorted(column.dropna().unique())
-    if not values or not all(value in names for value in values):
-        return column
-    levels = dict.fromkeys(str(names[value]) for value in values)
-    return column.map(names).astype(pd.CategoricalDtype(list(levels)))
+def numeric_labels(series: pd.Series, labels: Mapping[Any, Any]) -> Labels | None:
+    """The name of each numeric code, if these labels still describe the series."""
+    coded = {}
+    for code, text in labels.items():
+        with suppress(ValueError, TypeError):  # Parquet keeps codes as text; Stata has .a to .z
+            coded[float(code)] = text
+    names = level_names(coded)
+    if isinstance(series.dtype, pd.CategoricalDtype):
+        return names if set(series.dtype.categories) <= set(names.values()) else None
+    return names if names and series.dtype.kind in "iuf" else None
 
 
-def _plain(values: Any) -> np.ndarray:
-    if isinstance(values, pd.api.extensions.ExtensionArray):
-        return values.to_numpy(na_value=np.nan)
-    return np.ma.filled(values.astype(float), np.nan) if np.ma.isMA(values) else np.asarray(values)
+def is_sentinel(code: float) -> bool:
+    """Whether a number has the look of a survey's missing-value code: -9, 98 or 999."""
+    return code < 0 or re.fullmatch(r"9+[6-9]", label(code)) is not None
 
 
-def _haven(factors: bool, values: Any, attributes: Mapping[str, Any]) -> Any:
-    column = pd.Series(_plain(values))
-    coded = column.isin(np.ravel(attributes.get("na_values", ())))
-    if "na_range" in attributes:
-        coded |= column.between(*np.ravel(attributes["na_range"]))
-    column, codes = column.mask(coded), attributes.get("labels")
-    if factors and codes is not None:
-        names = codes.coords[codes.dims[0]].to_numpy()
-        column = _labelled(column, dict(zip(codes.to_numpy(), names, strict=True)))
-    return column.array
+def nonresponse_codes(codes: np.ndarray, labels: Labels) -> list[float]:
+    """The codes in use whose labels say that no answer was given.
+
+    In any language, so do labelled sentinels that lie apart from a scale of unlabelled values,
+    unless the label is a top code's, such as '99 or older'.
+    """
+    unlabelled = codes[~np.isin(codes, list(labels)) & ~np.isnan(codes)]
+
+    def apart(code: float) -> bool:
+        if not len(unlabelled) or not is_sentinel(code):
+            return False
+        if code < 0:
+            return bool(unlabelled.min() >= 0 and unlabelled.min() - code > 1)
+        return code > 1.5 * unlabelled.max() and not re.search(r"\d\W*(\+|or|and)", labels[code])
+
+    found = (code for code, text in labels.items() if _NONRESPONSE.search(text) or apart(code))
+    return sorted(code for code in found if (codes == code).any())
 
 
-def _times(unit: str, values: Any, attributes: Mapping[str, Any]) -> Any:
-    return pd.to_datetime(_plain(values).astype(float), unit=unit).array
-
-
-# rdata's constructors for the R classes that it leaves out, with and without factors.
-R_CLASSES: dict[bool, dict[Any, Any]] = {
-    factors: {
-        "haven_labelled": partial(_haven, factors),
-        "haven_labelled_spss": partial(_haven, factors),
-        "Date": partial(_times, "D"),
-        "POSIXct": partial(_times, "s"),
-    }
-    for factors in (True, False)
-}
+def nonresponse_error(name: str, codes: list[float], labels: Labels) -> CflstatError:
+    shown = ", ".join(f"{label(code)} ({labels[code]!r})" for code in codes)
+    return CflstatError(
+        f"{name!r} has the codes {shown}, which mean no answer but would count as numbers. Declare"
+        f" them: read the file with {', '.join(map(label, codes))} in missing=, or set them to NA"
+        " (in R, haven::labelled_spss() has na_values). If they are real values, drop the labels."
+    )

@@ -3,9 +3,15 @@
 import os
 from typing import Any
 
+import pandas as pd
+import pyarrow as pa
+
 from cflstat.errors import CflstatError
 from cflstat.files import as_path
 from cflstat.splits import MOST_TRAINING_ROWS
+
+# Beside a null, long ids would otherwise be rounded to floats.
+_EXACT_IDS = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}
 
 
 def collected_if_small(data: Any) -> tuple[Any, Any]:
@@ -35,7 +41,7 @@ def as_partitioned(data: Any) -> Any:
             "A Parquet folder needs Dask. Install cflstat's extra 'dask'."
         ) from error
     try:
-        table = dask.dataframe.read_parquet(path)
+        table = dask.dataframe.read_parquet(path, arrow_to_pandas={"types_mapper": _EXACT_IDS.get})
     except (OSError, ValueError) as error:
         raise CflstatError(f"{str(data)!r} cannot be read as Parquet data: {error}") from error
     if not len(table.columns):

@@ -1,6 +1,8 @@
 """The rows that an analysis uses."""
 
+import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
@@ -8,23 +10,27 @@ from typing import Any
 import numpy as np
 
 from cflstat.data.account import RowAccount, RowFilter
+from cflstat.data.arms import control_arm, named_arm
 from cflstat.data.column import Column
+from cflstat.data.disclosure import people_of, with_rare_levels
+from cflstat.data.formula.design import Terms
 from cflstat.data.strata import merged_units, small_strata
 from cflstat.data.study import Study, StudyColumns, checked_chances
 from cflstat.data.table import Table
-from cflstat.errors import CflstatError, listing
+from cflstat.errors import CflstatError, CflstatWarning
 from cflstat.limits import MAX_ARMS
 
 MOST_BUNDLES = 100_000
+_NEGLIGIBLE_SHARE = 0.01
 LACKING_AN_ARM = "in strata that lack an arm"
-_CONTROL_NAMES = {"control", "placebo", "untreated"}
 
 
 @dataclass(frozen=True, eq=False)
 class Sample:
     """Arrays over the rows in use. The treatment's first level is the control arm.
 
-    `partial` says that the rows are part of a larger table, so that no stratum is whole.
+    `partial` says that the rows are part of a larger table, so that no stratum is whole. `terms`
+    are the formula's, by positions among the covariates. Without them each is a term of its own.
     """
 
     rows: np.ndarray
@@ -38,6 +44,7 @@ class Sample:
     instrument: Column | None = None
     absorb: tuple[Column, ...] = ()
     partial: bool = False
+    terms: Terms | None = None
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -91,12 +98,27 @@ class Sample:
 
         Small strata are left out: they are differenced away instead.
         """
+        covariates = self._with_every_level
         if self.strata is None or self.small_strata is None:
-            return self.covariates if self.strata is None else (*self.covariates, self.strata)
+            return covariates if self.strata is None else (*covariates, self.strata)
         if (small := self.small_strata >= 0).all():
-            return self.covariates
+            return covariates
         large = replace(self.strata, values=np.where(small, np.nan, self.strata.values))
-        return (*self.covariates, large.as_factor())
+        return (*covariates, large.as_factor())
+
+    @cached_property
+    def _with_every_level(self) -> tuple[Column, ...]:
+        """Adjustment models are never saved, so they tell rare levels apart where those matter."""
+        rare = (np.isin(one.values, one.rare).mean() for one in self.covariates if one.rare)
+        if max(rare, default=0) < _NEGLIGIBLE_SHARE:
+            return self.covariates
+        return tuple(replace(one, rare=()) for one in self.covariates)
+
+    def with_rare_levels(self) -> "Sample":
+        people = people_of(self.clusters)
+        return replace(
+            self, covariates=tuple(with_rare_levels(one, people) for one in self.covariates)
+        )
 
     @cached_property
     def incomplete(self) -> int:
@@ -129,11 +151,12 @@ class Sample:
                 return value.take(rows)
             return value[rows] if isinstance(value, np.ndarray) else value
 
-        taken = {field.name: subset(getattr(self, field.name)) for field in fields(self)}
+        own = (field.name for field in fields(self) if field.name != "terms")
+        taken = {name: subset(getattr(self, name)) for name in own}
         if self.clusters is not None:
             taken["clusters"] = np.unique(taken["clusters"], return_inverse=True)[1]
         taken["absorb"] = tuple(factor.as_factor() for factor in taken["absorb"])
-        return Sample(**taken)
+        return replace(self, **taken)
 
 
 def build_sample(
@@ -166,10 +189,10 @@ def build_sample(
         covariates=tuple(column.take(subset).trimmed() for column in covariates),
         weights=raw_weights / raw_weights.mean(),
         clusters=None if cluster is None else _cluster_codes(cluster.take(kept)),
-        treatment=treatment and _arms(treatment.take(subset), study.reference, "treatment"),
+        treatment=treatment and _arms(treatment.take(subset), study.reference, table),
         strata=strata and strata.take(kept).as_factor(),
         propensity=None if propensity is None else checked_chances(propensity.take(kept)),
-        instrument=instrument and _arms(instrument.take(kept), None, "instrument"),
+        instrument=instrument and _instrument(instrument.take(kept), table),
         absorb=tuple(column.take(kept).as_factor() for column in given.absorb),
     )
     return sample, rows.account
@@ -248,15 +271,25 @@ def _check_arm_count(factor: Column, role: str) -> None:
         )
 
 
-def _arms(column: Column, reference: str | None, role: str) -> Column:
+def _arms(column: Column, reference: str | None, table: Table) -> Column:
     factor = column.as_factor()
-    _check_arm_count(factor, role)
-    levels = factor.levels or ()
-    if reference is None:
-        reference = next((x for x in levels if x.casefold() in _CONTROL_NAMES), levels[0])
-    if reference not in levels:
-        raise CflstatError(
-            f"reference={reference!r} is not an arm of {column.name!r}."
-            f" Choose from {listing(levels, MAX_ARMS)}."
-        )
-    return factor.with_levels((reference, *(level for level in levels if level != reference)))
+    _check_arm_count(factor, "treatment")
+    if reference is not None:
+        return _starting_with(named_arm(factor, reference, table), factor)
+    control, caution = control_arm(factor, table)
+    if caution:
+        warnings.warn(caution, CflstatWarning, stacklevel=4)
+    return _starting_with(control, factor)
+
+
+def _instrument(column: Column, table: Table) -> Column:
+    """Either order gives the same effect on compliers, so an unclear one is no fault."""
+    factor = column.as_factor()
+    _check_arm_count(factor, "instrument")
+    with suppress(CflstatError):
+        return _starting_with(control_arm(factor, table)[0], factor)
+    return factor
+
+
+def _starting_with(level: str, factor: Column) -> Column:
+    return factor.with_levels(tuple(dict.fromkeys((level, *(factor.levels or ())))))

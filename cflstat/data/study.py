@@ -1,20 +1,24 @@
 """The design of a study: the columns that the user names for it, and their values."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from cflstat.data.account import RowFilter
-from cflstat.data.column import Column, label
+from cflstat.data.column import Column, crossed, label
+from cflstat.data.formula.options import crossings
 from cflstat.data.table import Table
 from cflstat.errors import CflstatError
 
 
 @dataclass(frozen=True)
 class Study:
-    """The design, as names of columns. `estimand` is that of the match, if rows are `matched`."""
+    """The design, as names of columns. `estimand` is that of the match, if rows are `matched`.
+
+    A cluster or an absorbed effect may be several columns crossed, which `crossings` lists by name.
+    """
 
     treatment: str | None = None
     reference: str | None = None
@@ -26,6 +30,7 @@ class Study:
     absorb: tuple[str, ...] = ()
     matched: bool = False
     estimand: str | None = None
+    crossings: dict[str, tuple[str, ...]] = field(default_factory=dict)
 
     @property
     def default_estimand(self) -> str:
@@ -41,24 +46,32 @@ class Study:
     def columns(self) -> list[str]:
         single = (self.treatment, self.cluster, self.weights, self.instrument)
         named = (*single, self.propensity_column, *self.strata, *self.absorb)
-        return [name for name in named if name is not None]
+        return [part for name in filter(None, named) for part in self.crossings.get(name, [name])]
+
+    def factor(self, name: str, table: Table) -> Column:
+        """The cluster or absorbed effect of this name."""
+        parts = [table.factor(part) for part in self.crossings.get(name, [name])]
+        return replace(crossed(parts), name=name)
 
 
 def describe_study(table: Table, **options: Any) -> Study:
     """Check the user's design options against the table."""
-    for name in ("strata", "absorb"):
-        given = options.get(name)
-        many = isinstance(given, list | tuple)
-        options[name] = () if given is None else tuple(given or ()) if many else (given,)
+    options = {name: given for name, given in options.items() if given is not None}
+    terms: dict[str, list[tuple[str, ...]]] = {}
     for name, given in options.items():
-        values = given if name in ("strata", "absorb") else [given]
-        if name != "reference" and not all(isinstance(value, str | None) for value in values):
+        several = name in ("strata", "absorb", "cluster")
+        values = given if several and isinstance(given, list | tuple) else [given]
+        if name != "reference" and not all(isinstance(value, str) and value for value in values):
             raise CflstatError(
                 f"{name}= takes the name of a column. Add the values to the data and name them."
             )
-    if options.get("reference") is not None:
+        if several:
+            found = (term for value in values for term in crossings(value, table, name))
+            terms[name] = list(dict.fromkeys(found))
+    options |= _crossed_options(**terms)
+    if "reference" in options:
         options["reference"] = label(options["reference"])
-    study = Study(**{name: given for name, given in options.items() if given is not None})
+    study = Study(**options)
     if study.propensity_column not in (None, *table.names):
         raise CflstatError(
             f"propensity={study.propensity!r} is not 'estimate', 'design' or a column of the data."
@@ -72,6 +85,25 @@ def describe_study(table: Table, **options: Any) -> Study:
     if study.absorb and study.cluster is None:
         return replace(study, cluster=study.absorb[0])  # a unit's rows are not independent
     return study
+
+
+def _crossed_options(
+    strata: Sequence[tuple[str, ...]] = (),
+    absorb: Sequence[tuple[str, ...]] = (),
+    cluster: Sequence[tuple[str, ...]] = (),
+) -> dict[str, Any]:
+    """A study's fields, from the columns of each term. Strata are always crossed."""
+    if len(cluster) > 1:
+        raise CflstatError(
+            "cluster= takes one grouping, and two-way clustering is not offered. Name the coarser"
+            f" column, or cluster by their cells with {':'.join(sum(cluster, ()))!r}."
+        )
+    return {
+        "strata": tuple(dict.fromkeys(sum(strata, ()))),
+        "absorb": tuple(":".join(term) for term in absorb),
+        "cluster": ":".join(cluster[0]) if cluster else None,
+        "crossings": {":".join(term): term for term in (*absorb, *cluster) if len(term) > 1},
+    }
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,10 +124,10 @@ class StudyColumns:
             table.labels(study.treatment) if study.treatment else None,
             table.labels(study.instrument) if study.instrument else None,
             read_weights(table, study.weights),
-            table.factor(study.cluster) if study.cluster else None,
-            crossed([table.factor(name) for name in study.strata]),
+            study.factor(study.cluster, table) if study.cluster else None,
+            crossed([table.factor(name) for name in study.strata]) if study.strata else None,
             _numbers(table, study.propensity_column, "propensity"),
-            tuple(table.factor(name) for name in study.absorb),
+            tuple(study.factor(name, table) for name in study.absorb),
         )
 
     @property
@@ -107,20 +139,6 @@ class StudyColumns:
         rows.drop_missing([*outcomes, *own, self.propensity, *self.absorb])
         if self.weights is not None:
             rows.drop(self.weights.values == 0, "with zero weight")
-
-
-def crossed(factors: Sequence[Column]) -> Column | None:
-    """One factor whose levels are the observed combinations."""
-    if not factors:
-        return None
-    first, *others = factors
-    for other in others:
-        left, right = first.levels or (), other.levels or ()
-        pairs = Column("", first.values * len(right) + other.values).as_factor()
-        cells = (divmod(int(code), len(right)) for code in pairs.levels or ())
-        names = tuple(f"{left[a]}, {right[b]}" for a, b in cells)
-        first = Column(f"{first.name}, {other.name}", pairs.values, names)
-    return first
 
 
 def read_weights(table: Table, name: str | None) -> Column | None:

@@ -1,5 +1,6 @@
 """Reading columns out of the user's table, which is never changed."""
 
+import json
 from collections.abc import Collection, Mapping
 from copy import copy
 from typing import Any
@@ -7,22 +8,25 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 import pandas as pd
-from pandas.api import types
+import pyarrow as pa
 
-from cflstat.data.column import Column, factorize, label
+from cflstat.data import labelled
+from cflstat.data.column import Column
+from cflstat.data.damage import check_spelling, check_text
+from cflstat.data.series import factor_of, from_series, kind_of
 from cflstat.errors import CflstatError, listing, suggestion
 from cflstat.limits import MAX_ROWS
 
-_NUMBER_KINDS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
-# Text with more distinct plain numbers than this is a numeric column, not coded answers.
-_MOST_NUMERIC_LEVELS = 12
-_MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
-_DATE = (
-    rf"\s*(?:\d{{1,4}}([-/.])\d\d?\1\d{{1,4}}|\d\d?\W*{_MONTH}\W*\d{{2,4}}|{_MONTH}\W+\d\d?\W+\d{{4}})"
-    r"(?:[ T]\d\d?:\d\d.*)?\s*"
-)
-# From pandas 3 a shallow copy is shielded from the user's later edits, so columns can be shared.
-_COPY_ON_WRITE = int(pd.__version__.split(".")[0]) >= 3
+# Keys of `attrs` by which R says more of its table: the order in which it sorts each column of
+# text, the expressions that stand in for columns (see `Formula`), and that it is a fit's own.
+TEXT_ORDER, DEFINITIONS, FITTED_ROWS = "text_order", "definitions", "fitted_rows"
+
+# numpy has no missing integer or logical, and floats would round long ids.
+_NULLABLE = {pa.bool_(): pd.BooleanDtype()} | {
+    pa.type_for_alias(f"{sign}int{bits}"): pd.api.types.pandas_dtype(f"{sign.upper()}Int{bits}")
+    for sign in ("", "u")
+    for bits in (8, 16, 32, 64)
+}
 
 
 class Table:
@@ -34,8 +38,8 @@ class Table:
 
             data = from_r(data)
         if isinstance(data, pd.DataFrame):
-            self._frame = data.copy(deep=False)
-            self.index = data.index
+            self._frame, self.index, self.attrs = data.copy(deep=False), data.index, data.attrs
+            self._frame.attrs = {}  # or pandas would copy them with every column
         else:
             self._frame = nw.from_native(data, eager_only=True, pass_through=True)
             if not isinstance(self._frame, nw.DataFrame):
@@ -44,6 +48,7 @@ class Table:
                     " Convert it, for example with pandas.DataFrame(data)."
                 )
             self.index = pd.RangeIndex(len(self._frame))
+            self.attrs = arrow_attrs(data) if isinstance(data, pa.Table) else {}
         if len(self.index) > MAX_ROWS:
             raise CflstatError(
                 f"The table has over {MAX_ROWS:,} rows, the limit in memory. Use a sample of them,"
@@ -55,6 +60,9 @@ class Table:
 
     def __len__(self) -> int:
         return len(self.index)
+
+    def __contains__(self, name: object) -> bool:
+        return isinstance(name, str) and name in self._keys
 
     def require(self, name: object) -> None:
         if not isinstance(name, str):
@@ -71,49 +79,80 @@ class Table:
             return self._added[name]
         found = self._frame[self._keys[name]]
         if isinstance(found, pd.Series):
-            return found
+            arrow = isinstance(found.dtype, pd.ArrowDtype)
+            return from_arrow(pa.array(found)).set_axis(found.index) if arrow else found
+        if found.dtype == nw.Object:
+            return pd.Series(found.to_list(), dtype=object)
+        native = found.to_native()
+        if isinstance(native, pa.ChunkedArray):
+            return from_arrow(native)
         if found.dtype == nw.Enum:
-            return pd.Series(pd.Categorical(found.to_list(), list(found.dtype.categories)))
-        return pd.Series(found.to_numpy())
+            return from_arrow(native.to_arrow()).astype(
+                pd.CategoricalDtype(list(native.dtype.categories), ordered=True)
+            )
+        # polars keeps other categories in the order that its process first met them.
+        plain = found.cast(nw.String) if found.dtype == nw.Categorical else found
+        return from_arrow(plain.to_arrow())
 
-    def with_columns(self, columns: Mapping[str, Any]) -> "Table":
+    def value_labels(self, name: str) -> labelled.Labels | None:
+        """The name of each code, for a labelled column."""
+        labels = self.attrs.get(labelled.VALUE_LABELS, {}).get(name)
+        return labelled.numeric_labels(self.series(name), labels) if labels else None
+
+    def with_columns(self, columns: Mapping[str, Any] | pd.DataFrame) -> "Table":
         """A view with these columns (one value, or one for each row) added or replaced."""
         view = copy(self)
-        added = {name: pd.Series(v, pd.RangeIndex(len(self))) for name, v in columns.items()}
+        added = {str(name): pd.Series(v, pd.RangeIndex(len(self))) for name, v in columns.items()}
         view._added, view._keys = self._added | added, self._keys | {name: name for name in added}
         view.names = [*self.names, *(name for name in added if name not in self._keys)]
+        if isinstance(columns, pd.DataFrame):
+            view.attrs = self.attrs | {
+                key: self.attrs.get(key, {}) | columns.attrs.get(key, {})
+                for key in (labelled.VALUE_LABELS, TEXT_ORDER, DEFINITIONS)
+            }
         return view
 
     def extract(self, rows: np.ndarray, extra: Mapping[str, np.ndarray]) -> Any:
         """Some rows with `extra` columns, in the kind of table that the user gave."""
         extra = {unused_name(name, self.names): values for name, values in extra.items()}
         if isinstance(self._frame, pd.DataFrame):
-            return self._frame.iloc[rows].assign(**extra)
+            found = self._frame.iloc[rows].assign(**extra)
+            found.attrs = dict(self.attrs)
+            return found
         backend = nw.get_native_namespace(self._frame)
         columns = (nw.new_series(name, values, backend=backend) for name, values in extra.items())
         return self._frame[rows].with_columns(*columns).to_native()
 
+    def unchecked(self, name: str) -> Column:
+        """A column as it stands, with all the levels that it declares."""
+        return self._in_makers_order(from_series(name, self.series(name)))
+
     def column(self, name: str) -> Column:
-        """A variable of the model. Text is checked for the usual damage."""
-        series = self.series(name)
-        column = from_series(name, series)
-        if column.levels is not None and not isinstance(series.dtype, pd.CategoricalDtype):
-            _check_text(column)
+        """A variable of the model. Text is checked for damage, and numbers for missing codes."""
+        column = self.unchecked(name)
+        if column.levels is not None and kind_of(self.series(name)) == "text":
+            check_text(column)
+        labels = self.value_labels(name) if column.levels is None else None
+        if labels and (codes := labelled.nonresponse_codes(column.values, labels)):
+            raise labelled.nonresponse_error(name, codes, labels)
         return column
 
     def labels(self, name: str) -> Column:
         """Arms or groups, in which 'Yes' beside 'yes' must not pass as two levels."""
-        factor, dtype = self.factor(name), self.series(name).dtype
-        if types.is_string_dtype(dtype):
-            _check_spelling(factor)
+        factor = self.factor(name)
+        if kind_of(self.series(name)) == "text":
+            check_spelling(factor)
         return factor
 
     def factor(self, name: str) -> Column:
         """A column of labels, such as ids, taken as they are."""
-        series = self.series(name)
-        if types.is_integer_dtype(series.dtype) or types.is_bool_dtype(series.dtype):
-            return _factor(name, series)  # long ids would collide as floats
-        return from_series(name, series).as_factor()
+        return self._in_makers_order(factor_of(name, self.series(name)))
+
+    def _in_makers_order(self, column: Column) -> Column:
+        order = self.attrs.get(TEXT_ORDER, {}).get(column.name)
+        if order is None or column.levels is None:
+            return column
+        return column.with_levels(tuple(level for level in order if level.strip()))
 
 
 def unused_name(name: str, taken: Collection[str]) -> str:
@@ -123,80 +162,22 @@ def unused_name(name: str, taken: Collection[str]) -> str:
     return name
 
 
-def from_series(name: str, series: pd.Series) -> Column:
-    """Numbers of every width become float64, logicals 0 and 1, dates days, the rest factors."""
-    if isinstance(series.dtype, pd.CategoricalDtype):
-        return _factor(name, series)
-    kind = types.infer_dtype(series, skipna=True)
-    if kind in _NUMBER_KINDS:
-        return Column(name, series.to_numpy(dtype=float, na_value=np.nan, copy=not _COPY_ON_WRITE))
-    if kind in {"datetime64", "datetime", "date"}:
-        series = pd.to_datetime(series, utc=True) - pd.Timestamp(0, tz="UTC")
-        kind = "timedelta"
-    if kind in {"timedelta64", "timedelta"}:
-        days = pd.to_timedelta(series) / pd.Timedelta(days=1)
-        return Column(name, days.to_numpy(dtype=float, na_value=np.nan))
-    if kind == "complex" or (kind != "string" and not series.map(types.is_scalar).all()):
-        raise CflstatError(
-            f"Column {name!r} holds lists or other objects. Give each cell one number or label."
-        )
-    return _factor(name, series if kind == "string" else series.map(label, na_action="ignore"))
+def from_arrow(values: pa.Array | pa.ChunkedArray) -> pd.Series:
+    """With its nulls, its exact integers, and a dictionary's order."""
+    mapper = _NULLABLE.get if values.null_count else None
+    if pa.types.is_date(values.type) or pa.types.is_timestamp(values.type):
+        unit = pa.timestamp("us", getattr(values.type, "tz", None))
+        values = values.cast(unit, safe=False)
+    if pa.types.is_dictionary(values.type):  # pandas takes no unsigned codes
+        signed = pa.dictionary(pa.int32(), values.type.value_type, values.type.ordered)
+        values = values.cast(signed)
+    return values.to_pandas(types_mapper=mapper)
 
 
-def _factor(name: str, series: pd.Series) -> Column:
-    codes, values = factorize(series)
-    levels = tuple(label(value) for value in values)
-    ordered = bool(getattr(series.dtype, "ordered", False))
-    column = Column(name, np.where(codes < 0, np.nan, codes), levels, ordered)
-    # Stata and spreadsheets store missing text as an empty string.
-    named = tuple(dict.fromkeys(level for level in levels if level.strip()))
-    return column if named == levels else column.with_levels(named)
+def arrow_attrs(table: pa.Table) -> dict[str, Any]:
+    """The `attrs` of the pandas table that this one was made from."""
 
-
-def numbers_as_text(column: Column, codes: bool = False) -> str:
-    """What is wrong with text that is mostly numbers, or "". `codes` lets plain digits pass."""
-    levels = pd.Series(column.levels or (), dtype=object)
-    numeric = levels.str.fullmatch(
-        r"\s*[-+(−]?[$€£]?\s*[.,]?\d[\d.,'\s]*(?:[eE][-+]?\d+)?\s*[%$€£)]?\s*"
-    )
-    numeric = numeric.to_numpy(bool)
-    rows = np.bincount(column.codes + 1, minlength=len(levels) + 1)[1:]
-    odd = levels[pd.to_numeric(levels, errors="coerce").isna()]
-    if numeric.sum() < 2 or (rows[numeric].sum() < 0.7 * rows.sum() and numeric.mean() < 0.7):
-        return ""
-    if odd.empty and (codes or len(levels) <= _MOST_NUMERIC_LEVELS):
-        return ""
-    example = (levels if odd.empty else odd).iloc[0]
-    repair = "Convert it to numbers"
-    if not odd.empty and odd.str.fullmatch(r"[-+]?\d*,\d+").all():
-        repair = "If the file has decimal commas, read it with decimal=','. Else convert it"
-    elif not numeric[levels == example].any():
-        repair = "If that means missing, read the file with it in missing=. Else correct it"
-    return (
-        f"Column {column.name!r} holds numbers stored as text, such as {example!r}. {repair}, or"
-        f" write factor({column.name}) if they are codes."
-    )
-
-
-def _check_text(column: Column) -> None:
-    levels = pd.Series(column.levels, dtype=object)
-    if (dated := levels.str.fullmatch(_DATE, case=False)).mean() > 0.7:
-        raise CflstatError(
-            f"Column {column.name!r} holds dates stored as text, such as {levels[dated].iloc[0]!r}."
-            " Convert it to dates, or write them in the file as 2024-12-31. If they are labels,"
-            f" write factor({column.name})."
-        )
-    if problem := numbers_as_text(column):
-        raise CflstatError(problem)
-    _check_spelling(column)
-
-
-def _check_spelling(column: Column) -> None:
-    levels = pd.Series(column.levels, dtype=object)
-    folded = levels.str.normalize("NFKC").str.strip().str.casefold()
-    if folded.duplicated().any():
-        twins = levels[folded == folded[folded.duplicated()].iloc[0]]
-        raise CflstatError(
-            f"Column {column.name!r} has levels that differ only in case, padding or encoding:"
-            f" {listing(twins)}. Spell them alike, or make the column categorical if they differ."
-        )
+    stored = (table.schema.metadata or {}).get(b"PANDAS_ATTRS")
+    if stored is not None:
+        return json.loads(stored)
+    return (table.schema.pandas_metadata or {}).get("attributes") or {}

@@ -10,7 +10,7 @@ import pandas as pd
 from cflstat import archive, provenance, storage
 from cflstat.data.table import Table
 from cflstat.describe import summarise_rules
-from cflstat.errors import CflstatError, listing, whole_number
+from cflstat.errors import CflstatError, listing, true_or_false, whole_number
 from cflstat.files import PathLike
 from cflstat.fit.display import Display
 from cflstat.records import Contents
@@ -62,6 +62,7 @@ class Fit(Display):
         if column is None and self._contents.findings is not None:
             from cflstat.followups import switched_labels
 
+            self._check_data(data)
             with one_thread():
                 sides = switched_labels(self._rows.sample, self._relearning, self.k, self._arm(arm))
         else:
@@ -77,8 +78,12 @@ class Fit(Display):
         include_data: bool = False,
         include_model: bool = True,
     ) -> None:
-        """Write the fit for `load_fit`. It holds no row of data unless `include_data`."""
-        if include_data:
+        """Write the fit for `load_fit`.
+
+        Unless `include_data`, it holds no row, and nothing that describes under five people.
+        """
+        true_or_false("include_model", include_model)
+        if true_or_false("include_data", include_data):
             _ = self._rows
         storage.write(self._storable(include_data, include_model), path)
 

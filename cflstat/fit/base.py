@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from cflstat import provenance
-from cflstat.data.table import Table
+from cflstat.data.alignment import check_aligned
+from cflstat.data.table import FITTED_ROWS, Table
 from cflstat.errors import CflstatError
 from cflstat.infer.effects import Groups
 from cflstat.learn.partition import size_parameter
@@ -127,7 +128,14 @@ class Fitted:
             raise CflstatError("A loaded fit has no table. Pass the one it was fitted to as data=.")
         if rows is not None and not table.index.equals(rows.index):
             raise CflstatError("data= must have the rows of the fitted table, in the same order.")
+        if rows is not None and data is not None and not table.attrs.get(FITTED_ROWS):
+            check_aligned(table, rows.sample, self._contents.settings.formula)
         return table
+
+    def _check_data(self, data: Any) -> None:
+        """Where no further column is read, a table other than the fit's would be ignored."""
+        if data is not None:
+            _ = self._rows, self._table_or(data)
 
     def _label(self, table: Table) -> np.ndarray:
         with one_thread():

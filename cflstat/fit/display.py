@@ -1,24 +1,19 @@
 """A fit as text, figures and a report."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
-from cflstat.data.formula import named_columns
+from cflstat.data.formula.options import named_columns
 from cflstat.describe import distribution_by_group, standard_profile
 from cflstat.errors import CflstatError, listing, one_of, whole_number
 from cflstat.files import PathLike, replacing
 from cflstat.fit.resampling import Resampling
+from cflstat.privacy import without_persons
 from cflstat.report import figures, methods, summary
 from cflstat.report.chart import Chart
 from cflstat.report.sheets import Sheet, sheet_of
 from cflstat.results import Shown
 from cflstat.runtime import one_thread
-
-# A report gives no means of a smaller macrostate, which could be traced to a person.
-FEWEST_REPORTED_ROWS = 5
 
 
 class Display(Resampling, Shown):
@@ -81,18 +76,27 @@ class Display(Resampling, Shown):
             "splits": lambda: self.sweep()._chart(),
         }
         default = "profile" if self._contents.findings is None else "effects"
-        return charts[one_of("kind", kind or ("covariate" if covariate else default), charts)]()
+        kind = one_of("kind", kind or ("covariate" if covariate else default), charts)
+        if covariate is not None and kind != "covariate":
+            raise CflstatError(
+                f"kind={kind!r} shows no single covariate. Leave one of the two out."
+            )
+        self._check_data(data)
+        return charts[kind]()
 
-    def _distribution(self, name: str | None, data: Any = None) -> Chart:
+    def _distribution(self, name: Any, data: Any = None) -> Chart:
         sample = self._rows.sample
         columns = {column.name: column for column in (*sample.outcomes, *sample.covariates)}
         if name == "":
             raise CflstatError(f"Name the covariate to plot, one of {listing(columns)}.")
-        if name is None or name in columns:
+        if name is None or (isinstance(name, str) and name in columns):
             column = columns[name or sample.outcomes[0].name]
         else:
-            column = named_columns(name, self._table_or(data))[0].take(sample.rows)
-        shares, places = distribution_by_group(column, sample, self._codes, FEWEST_REPORTED_ROWS)
+            column, *others = named_columns(name, self._table_or(data))
+            if others:
+                raise CflstatError("A plot shows one covariate. Name one that gives one column.")
+            column = column.take(sample.rows)
+        shares, places = distribution_by_group(column, sample, self._codes)
         return figures.distributions(shares, places, column.name)
 
     def _calibration(self) -> Chart:
@@ -104,12 +108,12 @@ class Display(Resampling, Shown):
     def _page(self, refits: int) -> bytes:
         from cflstat.report.document import Section, page, versions
 
-        refits, contents = whole_number("refits", refits, 0, 10_000), self._contents
-        profile = contents.description.profile.copy()
-        small = profile.iloc[:, 0].to_numpy() < FEWEST_REPORTED_ROWS
-        profile.iloc[small, 2:] = np.nan
-        description = replace(contents.description, profile=profile)
-        contents, has_rows = replace(contents, description=description), contents.rows is not None
+        refits, has_rows = (
+            whole_number("refits", refits, 0, 10_000),
+            self._contents.rows is not None,
+        )
+        public = type(self)(contents := without_persons(self._contents))
+        description = contents.description
         who: list[Sheet | Chart] = [*summary.members(contents, most=40)]
         who += [figures.profile(standard_profile(description))] * (self.k > 1)
         who += [self._distribution(None)] if has_rows else []
@@ -117,19 +121,15 @@ class Display(Resampling, Shown):
         tests: Sequence[Sheet] = []
         checks: list[Sheet | Chart] = []
         if contents.findings is not None:
-            each, tests = self.effects(), self._test_sheets()
-            few = (contents.findings.diagnostics["control_rows"] < FEWEST_REPORTED_ROWS).to_numpy()
-            means = each.tidy()["control_mean"].mask(few)
-            each = each.with_columns(control_mean=means)
-            effects = summary.effects(contents, each, self.ate())
+            effects, tests = public._effect_sheets(), public._test_sheets()
             if contents.findings.joint.usable.any():
-                effects = [*effects, self._chart("effects")]
+                effects = [*effects, public._chart("effects")]
             if self.k > 1:
-                tests = [*tests, sheet_of(self.contrasts()), sheet_of(self.detectable())]
-            table = contents.findings.diagnostics.assign(control_mean=means)
-            checks = [sheet_of(replace(self.diagnostics(), _table=table))]
-            checks += [] if contents.findings.overlap is None else [sheet_of(self.overlap())]
-            checks += [] if small.any() else [self._chart("balance")]
+                tests = [*tests, sheet_of(public.contrasts()), sheet_of(public.detectable())]
+            checks = [sheet_of(public.diagnostics())]
+            checks += [] if contents.findings.overlap is None else [sheet_of(public.overlap())]
+            if contents.findings.balance["difference"].notna().any():
+                checks.append(public._chart("balance"))
         if has_rows and (self._table is not None or not contents.settings.custom):
             checks.append(self._calibration())
         if refits:

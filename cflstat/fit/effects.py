@@ -11,7 +11,7 @@ import pandas as pd
 
 from cflstat import provenance
 from cflstat.data.column import Column, label
-from cflstat.data.formula import named_columns, named_sources
+from cflstat.data.formula.options import named_columns, named_sources
 from cflstat.data.groups import group_names, read_groups
 from cflstat.data.table import Table
 from cflstat.errors import CflstatError, CflstatWarning, fraction, listing, one_of
@@ -89,6 +89,8 @@ class EffectQuestions(Fitted):
         ratio = one_of("scale", scale, SCALES) != "difference"
         contents, labels, what = self._contents, findings.layout.macrostates(), "macrostate"
         notes = [wording.estimand(contents.settings.study, estimand)]
+        if outcome is None and by is None:
+            self._check_data(data)
         if outcome is None and by is None and not ratio and estimand in findings.effects:
             found, sizes = findings.effects[estimand], contents.description.sizes
             notes += wording.learned_groups(findings, contents.settings.target)
@@ -133,6 +135,8 @@ class EffectQuestions(Fitted):
             )
         if vcov is not None and not regression:
             raise CflstatError("vcov= applies to method='macrostates' only. Leave it out.")
+        if outcome is None:
+            self._check_data(data)
         stored_ate = estimand is None and findings.from_release_0_1
         estimand = self._estimand("ATE" if stored_ate else estimand)
         notes = [wording.MACROSTATE_ADJUSTMENT] if regression else []

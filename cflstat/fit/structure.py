@@ -12,7 +12,7 @@ from cflstat.data.groups import read_groups
 from cflstat.data.sample import build_sample
 from cflstat.data.study import describe_study
 from cflstat.data.table import Table, unused_name
-from cflstat.errors import CflstatError, fraction, whole_number
+from cflstat.errors import CflstatError, fraction, true_or_false, whole_number
 from cflstat.fit.base import Fitted
 from cflstat.limits import MAX_K
 from cflstat.report import wording
@@ -80,7 +80,9 @@ class StructureQuestions(Fitted):
         from cflstat.coarsening.approximate import within_test
 
         codes = None
-        if groups is not None:
+        if groups is None:
+            self._check_data(data)
+        else:
             table, formula = self._table_or(data), self._contents.settings.formula
             column = read_groups(groups, table, "groups")
             provenance.refuse_final_labels(groups, table, formula.outcome_sources)
@@ -96,7 +98,9 @@ class StructureQuestions(Fitted):
 
         self._require_several()
         with one_thread():
-            return importance(self._halves, bool(by_pair), fraction("level", level))
+            return importance(
+                self._halves, true_or_false("by_pair", by_pair), fraction("level", level)
+            )
 
     def plan_experiment(
         self, margin: float = 0.15, *, profiles: int = 3, power: float = 0.8, level: float = 0.95

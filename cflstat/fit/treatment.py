@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cflstat.data.formula import named_columns
-from cflstat.data.frame import refuse_id
+from cflstat.data.formula import design
+from cflstat.data.formula.options import named_covariates
 from cflstat.errors import CflstatError, fraction, one_of, whole_number
 from cflstat.fit.effects import EffectQuestions, Names
 from cflstat.infer import policy
@@ -18,6 +18,7 @@ from cflstat.infer.covariance import Joint, summarise
 from cflstat.infer.effects import Trial
 from cflstat.infer.projection import project
 from cflstat.infer.quantiles import quantile_effects
+from cflstat.limits import MAX_GROUPS
 from cflstat.report import wording
 from cflstat.results import Estimates, HypothesisTest, InteractionTest, Report
 from cflstat.runtime import one_thread
@@ -77,17 +78,23 @@ class TreatmentQuestions(EffectQuestions):
         """The best linear projection of the effect on the named pre-treatment covariates."""
         trial, table = self._trial, self._table_or(data)
         self._require_pretreatment(covariates, table)
-        columns = [c.take(trial.sample.rows).trimmed() for c in named_columns(covariates, table)]
-        for column in columns:
-            refuse_id(column)
-        parts = [part for column in columns for part in column.indicators(drop_first=True)]
-        design = np.column_stack([np.ones(len(trial.sample)), *(part.values for part in parts)])
-        labels = self._findings.layout.labels(["(Intercept)", *(part.name for part in parts)])
-        lacking = int(np.isnan(design).any(axis=1).sum())
+        named = named_covariates(covariates, table, "projection()")
+        columns = [column.take(trial.sample.rows).trimmed() for column in named]
+        blocks = [design.Block.of([column], [True]) for column in columns]
+        names = [name for block in blocks for name in block.names]
+        if len(names) > MAX_GROUPS:
+            raise CflstatError(
+                f"A projection takes {MAX_GROUPS} terms at most, and these make {len(names):,}. If"
+                " one is an id, leave it out."
+            )
+        matrix = design.dense(blocks, len(trial.sample)).T
+        incomplete = np.any([column.missing for column in columns], axis=0)
+        matrix[incomplete], lacking = np.nan, int(incomplete.sum())
+        labels = self._findings.layout.labels(["(Intercept)", *names])
         notes = [f"{lacking:,} rows that lack a covariate are left out."] * bool(lacking)
         title = self._titled("Best linear projection")
         with one_thread():
-            return summarise(project(trial, design), labels, title, level, notes)
+            return summarise(project(trial, matrix), labels, title, level, notes)
 
     def detectable(self, power: float = 0.8, *, level: float = 0.95) -> Report:
         """The smallest difference between macrostates that the study could have detected."""

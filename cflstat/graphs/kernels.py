@@ -4,7 +4,8 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import njit
+
+from cflstat.compiled import compiled
 
 IMPOSSIBLE = -1e18
 CACHE_BITS = 16
@@ -12,8 +13,6 @@ _MOST_DISCRETE_PARENTS = 5
 _MOST_CELLS = 200_000
 _PRIOR_ROWS = 10.0
 _EDGE_PENALTY = 2.0
-
-compiled = njit(cache=True, nogil=True)
 
 
 class Problem(NamedTuple):

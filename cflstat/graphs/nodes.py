@@ -9,7 +9,7 @@ import pandas as pd
 
 from cflstat.data.account import RowAccount, RowFilter
 from cflstat.data.column import Column
-from cflstat.data.formula import parse_formula
+from cflstat.data.formula.model import parse_formula
 from cflstat.data.table import Table
 from cflstat.errors import CflstatError
 from cflstat.graphs.parsing import check_node_count
@@ -79,6 +79,7 @@ def read_source(data: Any, macrostates: Mapping[str, Any] | None, seed: int) -> 
             formula = parse_formula(given, table)
             own = dict.fromkeys([*formula.outcome_sources, *formula.covariate_sources])
             rows = pd.DataFrame({one: table.series(one).array[used] for one in own})
+            rows.attrs = dict(table.attrs)
             fit = cfl(given, rows, seed=seed, progress=False)
         else:
             fit = _checked_fit(name, given, table)

@@ -30,10 +30,9 @@ def numeric_parts(
 
 
 def common_levels(column: Column) -> Sequence[int]:
-    if (levels := len(column.levels or ())) <= _MOST_LEVELS:
+    if (levels := len(column.levels or ())) <= _MOST_LEVELS and not column.rare:
         return range(levels == 2, levels)
-    counts = np.bincount(column.codes + 1, minlength=levels + 1)[1:]
-    return sorted(np.argsort(-counts, kind="stable")[:_MOST_LEVELS].tolist())
+    return column.commonest(_MOST_LEVELS)
 
 
 def weighted_sums(columns: Sequence[Column], mass: Callable[[slice], np.ndarray]) -> np.ndarray:

@@ -13,7 +13,7 @@ from cflstat.infer.covariance import Joint, Linearised, side_by_side
 from cflstat.infer.groups import dummies, regress_in_groups
 from cflstat.infer.panel import panel_effects
 from cflstat.infer.ratios import Moment, group_ratios
-from cflstat.infer.regression import choose_vcov
+from cflstat.infer.regression import Controls, choose_vcov
 from cflstat.infer.scores import PanelScores, Scores
 from cflstat.infer.support import Doubts, poor_overlap, thin_cells, weak_instrument
 
@@ -234,7 +234,7 @@ def macrostate_adjusted(trial: Trial, vcov: str | None) -> Joint:
         sample = replace(sample, absorb=(*sample.absorb, sample.strata), strata=None)
     kind, everyone = choose_vcov(vcov, sample), np.ones((len(sample), 1))
     wanted = np.eye(len(sample.arms) - 1)
-    controls = np.hstack([everyone, dummies(trial.groups.scored, trial.k)])
+    controls = Controls(np.hstack([everyone, dummies(trial.groups.scored, trial.k)]))
     fits = [regress_in_groups(sample, y, everyone, controls, kind) for y in scores.outcomes]
     if kind != "classical":
         found = side_by_side([fit.linearised(wanted) for fit in fits])

@@ -6,7 +6,7 @@ import numpy as np
 
 from cflstat.data.sample import Sample
 from cflstat.infer.covariance import Joint, Linearised
-from cflstat.infer.regression import Regression, regress
+from cflstat.infer.regression import Controls, Regression, regress
 
 NO_COMPARISON = "the arms cannot be compared there"
 
@@ -38,7 +38,7 @@ class GroupRegression:
 
 
 def regress_in_groups(
-    sample: Sample, outcome: np.ndarray, members: np.ndarray, controls: np.ndarray, vcov: str
+    sample: Sample, outcome: np.ndarray, members: np.ndarray, controls: Controls, vcov: str
 ) -> GroupRegression:
     """`members` is rows by groups: where each group's own treatment effect applies."""
 

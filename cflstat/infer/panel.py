@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from cflstat.data.column import Column
+from cflstat.data.column import Column, crossed
 from cflstat.data.sample import Sample
-from cflstat.data.study import crossed
 from cflstat.errors import CflstatError
+from cflstat.infer.absorption import absorb
 from cflstat.infer.covariance import Linearised, side_by_side
 from cflstat.infer.groups import dummies, regress_in_groups
-from cflstat.infer.regression import absorb, choose_vcov, control_matrix
+from cflstat.infer.regression import Controls, choose_vcov, fixed_effects
 from cflstat.infer.scores import PanelScores, Partialled
 
 
@@ -19,11 +19,11 @@ def panel_scores(sample: Sample, outcomes: np.ndarray) -> PanelScores:
     """Residuals after the fixed effects, the covariates (linearly) and the other arms."""
     arms, root = len(sample.arms) - 1, np.sqrt(sample.weights)[:, None]
     taken, assigned = (dummies(arm - 1, arms) for arm in (sample.arm, sample.assigned))
-    stacked = np.hstack(
-        [outcomes.T, taken, assigned, control_matrix(sample.covariates, len(sample))]
-    )
+    controls = Controls.of_covariates(sample)
+    stacked = np.hstack([outcomes.T, taken, assigned, controls.matrix])
+    stacked -= stacked.mean(axis=0)
     sizes = np.sqrt(np.mean(stacked**2, axis=0)) + 1e-300
-    within = absorb(stacked / sizes, sample.absorb, sample.weights)
+    within = absorb(stacked / sizes, fixed_effects(sample, controls), sample.weights)
     within[:, np.abs(within).max(axis=0) < 1e-7] = 0
     first_arm = len(outcomes)
     residuals = {}
@@ -50,9 +50,9 @@ def panel_effects(sample: Sample, outcomes: np.ndarray, labels: np.ndarray, k: i
     """
     sample = with_own_trends(sample, labels)
     members = dummies(np.where(labels < 0, k, labels), k + 1)
-    controls = np.hstack([control_matrix(sample.covariates, len(sample)), members])
+    controls = Controls.of_covariates(sample).beside(members)
     wanted = np.kron(np.eye(len(sample.arms) - 1), np.eye(k, k + 1))
-    vcov = choose_vcov(None, sample)
+    vcov = choose_vcov(None, sample, controls)
     fits = (regress_in_groups(sample, y, members, controls, vcov) for y in outcomes)
     return side_by_side([fit.linearised(wanted) for fit in fits])
 
@@ -63,7 +63,6 @@ def with_own_trends(sample: Sample, labels: np.ndarray) -> Sample:
         return sample
     unit, time, *others = sample.absorb
     by_group = crossed([time, Column("group", labels.astype(float)).as_factor()])
-    assert by_group is not None
     return replace(sample, absorb=(unit, by_group, *others))
 
 
@@ -75,8 +74,10 @@ def panel_cautions(sample: Sample) -> Iterator[str]:
     treated = sample.assigned > 0
     starts = np.full(unit.max() + 1, time.max() + 1)
     np.minimum.at(starts, unit[treated], time[treated])
-    if len(dates := np.unique(starts[starts <= time.max()])) > 1:
-        within = absorb(treated[:, None].astype(float), sample.absorb, sample.weights)[treated]
+    dates = np.unique(starts[starts <= time.max()])
+    # Under time effects by region, one date has a level in each region, and staggers nothing.
+    if np.isin(time[treated & (time > starts[unit])], dates).any():
+        within = absorb(treated[:, None] * 1.0, fixed_effects(sample), sample.weights)[treated]
         yield (
             f"Adoption is staggered over {len(dates)} start dates, so units already treated serve"
             f" as controls for later ones, and {np.mean(within < -1e-9):.0%} of treated rows get"

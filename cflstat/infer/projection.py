@@ -8,7 +8,7 @@ from cflstat.errors import CflstatError
 from cflstat.infer.covariance import Joint, side_by_side
 from cflstat.infer.effects import Trial
 from cflstat.infer.groups import GroupRegression, regress_in_groups
-from cflstat.infer.regression import choose_vcov, control_matrix, regress
+from cflstat.infer.regression import Controls, choose_vcov, regress
 from cflstat.infer.scores import Scores
 
 
@@ -23,13 +23,15 @@ def project(trial: Trial, design: np.ndarray) -> Joint:
     if sample.small_strata is not None:
         sample = replace(sample, clusters=sample.units, strata=None)
     sample = sample.take(rows)
-    vcov, terms = choose_vcov(None, sample), design.shape[1]
+    terms = design.shape[1]
     if not isinstance(scores, Scores):
-        controls = np.hstack([control_matrix(sample.covariates, len(rows)), design])
+        controls = Controls.of_covariates(sample).beside(design)
+        vcov = choose_vcov(None, sample, controls)
         wanted = np.eye(terms * (len(sample.arms) - 1))
         fits = [regress_in_groups(sample, y[rows], design, controls, vcov) for y in scores.outcomes]
     else:
         wanted, fits = np.eye(terms), []
+        controls, vcov = Controls(design[:, :0]), choose_vcov(None, sample)
         for column in scores.columns:
             if trial.estimand == "overlap":
                 one = scores.partialled(*column)
@@ -40,7 +42,7 @@ def project(trial: Trial, design: np.ndarray) -> Joint:
                 instrument = np.ones(len(outcome))
             regressors, plain = design * treatment[rows, None], (instrument == treatment).all()
             instruments = None if plain else design * instrument[rows, None]
-            fit = regress(sample, outcome[rows], regressors, instruments, design[:, :0], vcov)
+            fit = regress(sample, outcome[rows], regressors, instruments, controls, vcov)
             fits.append(GroupRegression(fit, "earlier terms determine it"))
     estimates = side_by_side([fit.linearised(wanted) for fit in fits])
     reasons = [reason for reason in trial.overall.withheld for _ in range(terms)]

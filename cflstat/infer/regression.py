@@ -5,12 +5,47 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cflstat.data.column import Column
+from cflstat.data.formula import design
+from cflstat.data.formula.design import Block
 from cflstat.data.sample import Sample
 from cflstat.errors import CflstatError, one_of
+from cflstat.infer.absorption import absorb
 from cflstat.infer.sandwich import CLUSTER_KINDS, LEVERAGED_KINDS, ROW_KINDS, LeastSquares
+from cflstat.limits import MAX_DUMMY_CELLS
 
+# Past either size, the dummies of large factors are absorbed and not written out.
 _MOST_DUMMIES = 300
+_MOST_CELLS = 10_000_000
+# With fewer clusters CR1 rejects too often, so CR2 is worth more memory.
+_MANY_CLUSTERS = 50
+
+
+@dataclass(frozen=True, eq=False)
+class Controls:
+    """`matrix` is rows by columns, with any constant first. `absorbed` terms get no coefficient."""
+
+    matrix: np.ndarray
+    names: tuple[str, ...] = ()
+    absorbed: tuple[Block, ...] = ()
+
+    @classmethod
+    def of(cls, blocks: Sequence[Block], rows: int) -> "Controls":
+        """A constant and these terms."""
+        wide = [block for block in blocks if block.is_wide]
+        width = sum(block.width for block in wide)
+        absorbed = tuple(wide) if width > _MOST_DUMMIES or rows * width > _MOST_CELLS else ()
+        written = [block for block in blocks if block not in absorbed]
+        names = ("(Intercept)", *(name for block in written for name in block.names))
+        return cls(design.dense(written, rows).T, names, absorbed)
+
+    @classmethod
+    def of_covariates(cls, sample: Sample) -> "Controls":
+        """The formula's terms, for a regression that reports none of their coefficients."""
+        columns = design.centred(sample.covariates, sample.terms)
+        return cls.of(design.blocks_of(columns, sample.terms), len(sample))
+
+    def beside(self, columns: np.ndarray) -> "Controls":
+        return Controls(np.hstack([self.matrix, columns]), (), self.absorbed)
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,10 +64,15 @@ class Regression:
         return padded[:, self.kept], np.count_nonzero(dropped, axis=1) > 0
 
 
-def choose_vcov(vcov: str | None, sample: Sample) -> str:
+def choose_vcov(vcov: str | None, sample: Sample, controls: Controls | None = None) -> str:
+    """By default the leverage-corrected kind, where the effects that it must count are few."""
     clustered = sample.clusters is not None
     if vcov is None:
-        if sum(len(f.levels or ()) for f in _crossing(sample, clustered)) > _MOST_DUMMIES:
+        levels = sum(one.width for one in _crossing(fixed_effects(sample, controls), sample))
+        few_clusters = clustered and sample.units.max() < _MANY_CLUSTERS
+        most_cells = MAX_DUMMY_CELLS if few_clusters else _MOST_CELLS
+        too_large = levels > design.MOST_NARROW_COLUMNS and levels * len(sample) > most_cells
+        if levels > _MOST_DUMMIES or too_large:
             return "CR1" if clustered else "HC1"
         return "CR2" if clustered else "HC3"
     one_of("vcov", vcov, (*ROW_KINDS, *CLUSTER_KINDS))
@@ -45,35 +85,46 @@ def choose_vcov(vcov: str | None, sample: Sample) -> str:
     return vcov
 
 
+def fixed_effects(sample: Sample, controls: Controls | None = None) -> list[Block]:
+    own = () if controls is None else controls.absorbed
+    return [*(Block.of([factor]) for factor in sample.absorb), *own]
+
+
 def regress(
     sample: Sample,
     outcome: np.ndarray,
     treatments: np.ndarray,
     instruments: np.ndarray | None,
-    controls: np.ndarray,
+    controls: Controls,
     vcov: str,
 ) -> Regression:
     """Matrices are rows by columns. There is one instrument for each treatment, or none."""
-    absorbed = list(sample.absorb)
-    if vcov in LEVERAGED_KINDS:
+    absorbed, matrix = fixed_effects(sample, controls), controls.matrix
+    if vcov in LEVERAGED_KINDS and (crossing := _crossing(absorbed, sample)):
         # Leverage must count the effects that span clusters, so those become dummies.
-        crossing = _crossing(sample, sample.clusters is not None)
-        if sum(len(factor.levels or ()) for factor in crossing) > 10 * _MOST_DUMMIES:
+        levels = sum(one.width for one in crossing)
+        wide = sum(one.width for one in crossing if one.is_wide)
+        if levels > 10 * _MOST_DUMMIES or wide * len(sample) > MAX_DUMMY_CELLS:
             raise CflstatError(
                 f"vcov={vcov!r} handles at most {10 * _MOST_DUMMIES:,} absorbed levels that span"
-                " clusters. Use 'CR1' or 'HC1', or cluster by the absorbed column."
+                f" clusters, and {MAX_DUMMY_CELLS:,} rows times levels. Use 'CR1' or 'HC1', or"
+                " cluster by the absorbed column."
             )
-        absorbed = [factor for factor in absorbed if factor not in crossing]
-        controls = np.column_stack(
-            [controls, *(d.values for f in crossing for d in f.indicators())]
-        )
+        absorbed = [one for one in absorbed if one not in crossing]
+        matrix = np.hstack([matrix, design.dense(crossing, len(sample))[1:].T])
 
     count, root = treatments.shape[1], np.sqrt(sample.weights)[:, None]
     levers = treatments if instruments is None else instruments
-    raw = np.column_stack([outcome, treatments, levers, controls]).astype(float)
+    raw = np.column_stack([outcome, treatments, levers, matrix]).astype(float, copy=False)
+    # A control whose mean dwarfs its SD would look like a copy of the constant.
+    constant, means = 1 + 2 * count, np.zeros(raw.shape[1])
+    if matrix.shape[1] and (matrix[:, 0] == 1).all():
+        means = np.average(raw, axis=0, weights=sample.weights)
+        means[1 : constant + 1] = 0
+        raw -= means
     within = absorb(raw, absorbed, sample.weights) * root
     sizes = np.sqrt(sample.weights @ raw**2) + 1e-300
-    y, d, z, x = np.split(within / sizes, [1, 1 + count, 1 + 2 * count], axis=1)
+    y, d, z, x = np.split(within / sizes, [1, 1 + count, constant], axis=1)
 
     # A treatment that the controls explain is dropped before any control is.
     kept_x = independent_columns(x)
@@ -89,25 +140,16 @@ def regress(
             "The treatment does not vary once covariates and fixed effects are held constant, or"
             " there are as many coefficients as rows. Remove what determines the treatment."
         )
-    design, coefficients = _solve(y[:, 0], d, x, None if instruments is None else z)
+    regressors, coefficients = _solve(y[:, 0], d, x, None if instruments is None else z)
     residuals = (y[:, 0] - np.hstack([d, x]) @ coefficients) * sizes[0]
     scales = np.r_[sizes[1 + kept_d], sizes[1 + 2 * count + kept_x]]
-    coefficients = coefficients * sizes[0] / scales
-    fit = LeastSquares(coefficients, design * scales, residuals, sample.units, sample.weights, cost)
+    coefficients, regressors = coefficients * sizes[0] / scales, regressors * scales
+    if 0 in kept_x:  # the intercept is that of the controls as they were given
+        at, shifts = len(kept_d), np.r_[np.zeros(len(kept_d)), means[constant + kept_x]]
+        coefficients[at] += means[0] - shifts @ coefficients
+        regressors += np.outer(regressors[:, at], shifts)
+    fit = LeastSquares(coefficients, regressors, residuals, sample.units, sample.weights, cost)
     return Regression(fit, np.r_[kept_d, count + kept_x], vcov)
-
-
-def absorb(values: np.ndarray, factors: Sequence[Column], weights: np.ndarray) -> np.ndarray:
-    """Columns less their fit on the factors."""
-    if not factors:
-        return values
-    import pyhdfe
-
-    ids = np.column_stack([factor.codes for factor in factors])
-    options = {} if len(factors) == 1 else {"tol": 1e-11}
-    algorithm = pyhdfe.create(ids, drop_singletons=False, compute_degrees=False, options=options)
-    scale = np.abs(values).max(axis=0) + 1e-300
-    return algorithm.residualize(values / scale, weights[:, None]) * scale
 
 
 def independent_columns(matrix: np.ndarray) -> np.ndarray:
@@ -122,23 +164,14 @@ def independent_columns(matrix: np.ndarray) -> np.ndarray:
     return np.array(kept, dtype=np.intp)
 
 
-def control_matrix(covariates: Sequence[Column], rows: int) -> np.ndarray:
-    """A constant and the covariates as numbers, with an indicator wherever one is missing."""
-    columns = [np.ones(rows)]
-    for covariate in covariates:
-        columns += [np.nan_to_num(part.values) for part in covariate.indicators(drop_first=True)]
-        columns += [covariate.missing] if covariate.missing.any() else []
-    return np.column_stack(columns)
-
-
 def _solve(
     y: np.ndarray, d: np.ndarray, x: np.ndarray, z: np.ndarray | None
 ) -> tuple[np.ndarray, np.ndarray]:
     from statsmodels.regression.linear_model import OLS
 
     if z is None:
-        design = np.hstack([d, x])
-        return design, OLS(y, design, hasconst=False).fit(method="qr").params
+        regressors = np.hstack([d, x])
+        return regressors, OLS(y, regressors, hasconst=False).fit(method="qr").params
     from linearmodels.iv import IV2SLS
 
     fitted = IV2SLS(y, x if x.size else None, d, z).fit(cov_type="unadjusted").params.to_numpy()
@@ -147,19 +180,23 @@ def _solve(
     return np.hstack([first_stage, x]), np.roll(fitted, d.shape[1])
 
 
-def _crossing(sample: Sample, clustered: bool) -> list[Column]:
-    """The absorbed factors that are not nested within clusters."""
+def _crossing(effects: Sequence[Block], sample: Sample) -> list[Block]:
+    """The effects that are not nested within clusters."""
 
-    def nested(factor: Column) -> bool:
-        home = np.zeros(len(factor.levels or ()), np.intp)
-        home[factor.codes] = sample.units
-        return bool((home[factor.codes] == sample.units).all())
+    def nested(effect: Block) -> bool:
+        rows, codes, _ = effect.entries()
+        home = np.zeros(effect.width, np.intp)
+        home[codes] = sample.units[rows]
+        return bool((home[codes] == sample.units[rows]).all())
 
-    return [factor for factor in sample.absorb if not (clustered and nested(factor))]
+    return [one for one in effects if sample.clusters is None or not nested(one)]
 
 
-def _absorbed_count(absorbed: Sequence[Column], sample: Sample) -> int:
+def _absorbed_count(absorbed: Sequence[Block], sample: Sample) -> int:
     """As fixest counts: effects nested within clusters cost nothing beyond the constant."""
-    crossing = _crossing(sample, sample.clusters is not None)
-    levels = [len(factor.levels or ()) - 1 for factor in absorbed if factor in crossing]
-    return sum(levels) + 1 if absorbed else 0
+
+    def spans_constant(effect: Block) -> bool:
+        return effect.values is None and len(effect.entries()[0]) == len(sample)
+
+    levels = (one.width - spans_constant(one) for one in _crossing(absorbed, sample))
+    return sum(levels) + any(map(spans_constant, absorbed))

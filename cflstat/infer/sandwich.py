@@ -89,6 +89,10 @@ class LeastSquares:
         the frame over and times the root weights. So B = I + U C U' with U = [L, R] and
         C = [[R'R, -I], [-I, 0]], whose low rank means that a cluster's size costs no square.
         """
+        if levers.shape[1] > 1 and len(levers) ** 2 * levers.shape[1] > 10 * _CHUNK_CELLS:
+            halves = np.array_split(levers, 2, axis=1)  # each lever needs a square matrix
+            parts = [self._bias_reduced(frame, half, power, weights) for half in halves]
+            return np.hstack([part[0] for part in parts]), np.hstack([part[1] for part in parts])
         root, identity = np.sqrt(weights / weights.mean())[:, None], np.eye(len(levers))
         if np.ptp(weights) == 0:
             basis, middle = frame, -identity

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from cflstat.data.disclosure import MOST_ANSWERS, pooled
 from cflstat.learn.features import Features
 from cflstat.splits import scatter
 
@@ -95,17 +96,19 @@ def build_basis(features: Features) -> Basis:
     width = sample.dense.shape[1]
     least = max(0.02, min(15 / len(features), 0.2))
     cuts = 1 if width > 500 else 3 if width > 150 else 9 if len(features) < 3_000 else 19
-    distinct = [np.unique(column) for column in inputs[:width]]
+    ordered = np.sort(inputs[:width], axis=1)
+    distinct = [column[np.r_[True, column[1:] > column[:-1]]] for column in ordered]
     varied = [at for at, values in enumerate(distinct) if len(values) > 1]
+
+    def quantiles(column: int, shares: np.ndarray) -> np.ndarray:
+        """Pooled where they are measurements, because an effect's terms are saved with them."""
+        found = ordered[column][(shares * (len(sample) - 1)).astype(np.intp)]
+        return pooled(ordered[column], found) if len(distinct[column]) > MOST_ANSWERS else found
 
     def thresholds(column: int, count: int) -> np.ndarray:
         shares = np.arange(1, count + 1) / (count + 1)
         values = distinct[column]
-        found = (
-            values
-            if len(values) <= count + 1
-            else np.quantile(inputs[column], shares, method="lower")
-        )
+        found = values if len(values) <= count + 1 else quantiles(column, shares)
         return np.unique(found[found < values[-1]] if found.min() < values[-1] else values[-2:-1])
 
     factors: list[tuple[int, int, float]] = []
@@ -125,7 +128,7 @@ def build_basis(features: Features) -> Basis:
             singles += [(column, ABOVE, t) for t in thresholds(column, cuts)]
             singles.append((column, SQUARE, 0))
         if len(distinct[column]) > 10 and cuts > 3:
-            knots = np.quantile(inputs[column], [0.03, 0.2, 0.5, 0.8, 0.97])
+            knots = quantiles(column, np.array([0.03, 0.2, 0.5, 0.8, 0.97]))
             singles += [(column, BUMP, knot) for knot in np.unique(knots)]
             singles += [(column, KINK, knot) for knot in np.unique(knots[1:-1])]
     for column in range(width, len(inputs)):

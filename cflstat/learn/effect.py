@@ -10,7 +10,7 @@ from sklearn.base import is_classifier
 from cflstat.errors import CflstatError
 from cflstat.learn.basis import Basis, inputs_of, shape_values, term_values
 from cflstat.learn.features import Features
-from cflstat.learn.foreign import fit_copy
+from cflstat.learn.foreign import fit_copy, needs_sparse
 from cflstat.learn.model import Embedding, Grouping, Learned
 from cflstat.learn.partition import cluster
 from cflstat.learn.predictors import EffectPredictor, Predictor, RegressorPredictor
@@ -105,13 +105,14 @@ def _fitter(
         raise CflstatError(
             "target='effect' learns from continuous scores, so learner= must be a regressor."
         )
-    x = task.features.matrix()
+    sparse = needs_sparse(options.learner, task.features)
+    x = task.features.matrix(sparse)
 
     def fit_foreign(rows: np.ndarray | slice) -> Predictor:
-        used = [np.arange(len(x))[rows][own[rows] > 0] for own in task.weights]
+        used = [np.arange(x.shape[0])[rows][own[rows] > 0] for own in task.weights]
         fits = zip(used, task.views, task.weights, strict=True)
         return RegressorPredictor(
-            tuple(fit_copy(options.learner, x[r], y[r], w[r], seed) for r, y, w in fits)
+            tuple(fit_copy(options.learner, x[r], y[r], w[r], seed) for r, y, w in fits), sparse
         )
 
     return fit_foreign

@@ -10,8 +10,8 @@ from sklearn.utils import Tags, check_array, check_consistent_length, check_rand
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from cflstat.data.column import Column
-from cflstat.data.frame import check_width
-from cflstat.data.table import from_series
+from cflstat.data.formula.terms import check_width
+from cflstat.data.series import from_series
 from cflstat.errors import CflstatError, whole_number
 from cflstat.learn.features import Encoder, Features
 from cflstat.learn.task import check_options, is_module

@@ -1,12 +1,19 @@
 """Covariates as inputs to a learner. The coding never looks at the outcome."""
 
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import product
+from math import prod
+from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from cflstat.data.column import Column
-from cflstat.errors import CflstatError, listing
+from cflstat.data.disclosure import pooled, rests_on_few
+from cflstat.data.formula.design import Terms, check_dummies
+from cflstat.errors import CflstatError, CflstatWarning, listing
 from cflstat.learn.patterns import detect, find_patterns
 from cflstat.runtime import chunks, in_threads
 from cflstat.splits import scatter
@@ -14,6 +21,8 @@ from cflstat.splits import scatter
 # Larger factors stay as codes, which the network looks up, so they never become dummies.
 _MOST_DUMMIES = 32
 _MOST_CODED_VALUES = 15
+# The formula's interactions with factors become inputs, up to so many. Networks find the others.
+MOST_PRODUCTS = 500
 _FITTING_ROWS = 20_000
 _PATTERN_ROWS = 5_000
 _CHUNK = 16_384
@@ -43,11 +52,16 @@ class Features:
         values = (slopes[:width].T @ self.dense[:, :width].T).T
         return values + slopes[width + self.codes].sum(axis=1) if self.levels else values
 
-    def matrix(self) -> np.ndarray:
+    def matrix(self, is_sparse: bool = False) -> Any:
         """Standardised covariates and dummies, for a scikit-learn learner."""
-        dummies = np.zeros((len(self), self.levels))
-        np.put_along_axis(dummies, self.codes, 1, axis=1)
-        return np.hstack([self.dense[:, : self.plain], dummies])
+        starts = np.arange(len(self) + 1) * self.codes.shape[1]
+        entries = (np.ones(self.codes.size), self.codes.ravel(), starts)
+        dummies = sparse.csr_matrix(entries, (len(self), self.levels))
+        plain = self.dense[:, : self.plain]
+        if is_sparse:
+            return sparse.hstack([sparse.csr_matrix(plain.astype(float)), dummies], format="csr")
+        check_dummies(len(self), self.levels)
+        return np.hstack([plain, dummies.toarray()])
 
 
 def from_unseen(
@@ -66,7 +80,8 @@ def from_unseen(
 class NumberCoding:
     """`spikes` are values that many rows share, such as answer codes or zero earnings.
 
-    `knots` are quantiles, kept when the covariate is skewed enough to need its ranks too.
+    `knots` are quantiles, kept when the covariate is skewed enough to need its ranks too. They and
+    the centre are pooled, so that a saved fit holds nobody's value.
     """
 
     centre: float
@@ -82,14 +97,17 @@ class NumberCoding:
         if len(distinct) <= 2:
             scale = np.ptp(distinct) / 2 if len(distinct) == 2 else 1.0
             return cls(float(values.mean()), float(scale), nothing, nothing, has_missing)
-        knots = np.quantile(values, np.linspace(0.01, 0.99, 50))
+        ordered = np.repeat(distinct, counts)
+        marks = pooled(
+            ordered, np.quantile(ordered, [0.5, *np.linspace(0.01, 0.99, 50)], method="nearest")
+        )
+        centre, knots = float(marks[0]), np.sort(marks[1:])
         scale = max(knots[-3] - knots[2], 0.0) / 3.3 or values.std()
         ranks = (np.cumsum(counts) - counts / 2)[np.searchsorted(distinct, values)]
-        squashed = _squash((values - np.median(values)) / scale)
+        squashed = _squash((values - centre) / scale)
         skewed = np.corrcoef(ranks, squashed)[0, 1] < 0.93
         share = 0.005 if len(distinct) <= _MOST_CODED_VALUES else 0.03
         spikes = distinct[(counts > share * len(values)) & (counts * rows > 100 * len(values))]
-        centre = float(np.median(values))
         return cls(centre, float(scale), spikes, knots if skewed else nothing, has_missing)
 
     def plain(self, values: np.ndarray) -> list[np.ndarray]:
@@ -108,12 +126,17 @@ class NumberCoding:
 
 @dataclass(frozen=True, eq=False)
 class Covariate:
-    """How one covariate is read: as a number (so too two or ordered levels) or as dummies."""
+    """How one covariate is read: as a number (so too two or ordered levels) or as dummies.
+
+    `rare` levels, which too few people hold, count as missing. A saved fit forgets their names,
+    and then has None.
+    """
 
     name: str
     levels: tuple[str, ...] | None
     number: NumberCoding | None
     has_missing: bool
+    rare: tuple[str, ...] | None = ()
 
     @property
     def is_large(self) -> bool:
@@ -130,12 +153,34 @@ class Covariate:
         if column.levels == self.levels:
             return column.values
         factor = column.as_factor()
-        if unseen := sorted(set(factor.levels or ()) - set(self.levels)):
+        names, known = factor.levels or (), {*self.levels, *(self.rare or ())}
+        if not known.issuperset(names):
+            spellings = {_spelling(level): level for level in known}
+            names = tuple(
+                one if one in known else spellings.get(_spelling(one), one) for one in names
+            )
+        if unseen := sorted(set(names) - known):
+            self._meet(unseen)
+        return Column(self.name, factor.values, names).with_levels(self.levels).values
+
+    def _meet(self, unseen: list[str]) -> None:
+        known = {level.strip().casefold() for level in self.levels or ()}
+        if self.rare is not None or any(level.strip().casefold() in known for level in unseen):
             raise CflstatError(
                 f"{self.name!r} has levels that the fit never saw: {listing(unseen)}. Recode them"
-                f" as one of {listing(self.levels)}, or as missing."
+                f" as one of {listing(self.levels or ())}, or as missing."
             )
-        return factor.with_levels(self.levels).values
+        warnings.warn(
+            f"{self.name!r} has the levels {listing(unseen)}, which were rare or absent in the fit."
+            " Like its rare ones, they count as missing.",
+            CflstatWarning,
+            stacklevel=2,
+        )
+
+    @property
+    def width(self) -> int:
+        """Its plain columns, without the one that marks missing values."""
+        return 1 if self.number is not None else len(self.levels or ())
 
     def plain(self, values: np.ndarray) -> list[np.ndarray]:
         if self.number is not None:
@@ -146,16 +191,23 @@ class Covariate:
 
 @dataclass(frozen=True, eq=False)
 class Encoder:
+    """`products` are the sets of covariates, by position, whose plain columns are multiplied."""
+
     covariates: tuple[Covariate, ...]
     means: np.ndarray
     patterns: np.ndarray
     damping: np.ndarray
+    products: tuple[tuple[int, ...], ...] = ()
 
     @classmethod
-    def fit(cls, columns: Sequence[Column]) -> "Encoder":
+    def fit(cls, columns: Sequence[Column], terms: Terms | None = None) -> "Encoder":
         covariates = tuple(_fit_covariate(column) for column in columns)
+        products = _affordable(covariates, interactions(columns, terms))
         spread = scatter(len(columns[0]), _PATTERN_ROWS)
-        dense, _, plain = _raw(covariates, [column.values[spread] for column in columns])
+        some = [
+            c.values(column.take(spread)) for c, column in zip(covariates, columns, strict=True)
+        ]
+        dense, _, plain = _raw(covariates, products, some)
         means = dense.mean(axis=0, dtype=float) if dense.size else np.zeros(0)
         inputs = dense[:, :plain] - means[:plain]
         numeric = np.array(
@@ -167,11 +219,12 @@ class Encoder:
             ],
             dtype=bool,
         )
+        numeric = np.pad(numeric, (0, plain - len(numeric)))
         scale = np.maximum(inputs[:, numeric].std(axis=0), 0.3)
         found = find_patterns(inputs[:, numeric] / scale)
         patterns = np.zeros((plain, found.shape[1]))
         patterns[numeric] = found / scale[:, None]
-        return cls(covariates, means, patterns, _damping(inputs, patterns))
+        return cls(covariates, means, patterns, _damping(inputs, patterns), products)
 
     def aligned(self, columns: Sequence[Column]) -> list[np.ndarray]:
         return [c.values(column) for c, column in zip(self.covariates, columns, strict=True)]
@@ -189,7 +242,7 @@ class Encoder:
         return Features(dense, codes, like.plain, like.levels)
 
     def _encode(self, values: Sequence[np.ndarray]) -> Features:
-        dense, codes, plain = _raw(self.covariates, values)
+        dense, codes, plain = _raw(self.covariates, self.products, values)
         dense -= self.means.astype(np.float32)
         if self.patterns.size:
             detected = detect(dense[:, :plain], self.patterns).astype(np.float32)
@@ -199,18 +252,46 @@ class Encoder:
         return Features(dense, codes, plain, levels)
 
 
+def interactions(columns: Sequence[Column], terms: Terms | None) -> list[tuple[int, ...]]:
+    """The formula's products with a factor in them. Those of numbers are covariates already."""
+    products = (positions for term in terms or () if len(term) > 1 for positions in product(*term))
+    return [one for one in products if any(columns[at].levels is not None for at in one)]
+
+
+def _affordable(
+    covariates: Sequence[Covariate], products: Sequence[tuple[int, ...]]
+) -> tuple[tuple[int, ...], ...]:
+    small = [one for one in products if not any(covariates[at].is_large for at in one)]
+    widths = np.cumsum([prod(covariates[at].width for at in one) for one in small])
+    return tuple(small[: np.searchsorted(widths, MOST_PRODUCTS, "right")])
+
+
+def _spelling(level: str) -> str:
+    """R and Python spell logicals and infinite edges differently."""
+    logical = {"TRUE": "1", "True": "1", "FALSE": "0", "False": "0"}
+    return logical.get(level, level.replace(" Inf", "Inf").replace("Inf", "inf"))
+
+
 def _fit_covariate(column: Column) -> Covariate:
+    rare = tuple((column.levels or ())[at] for at in column.rare)
+    if rare:
+        column = column.with_levels(tuple(np.delete(np.array(column.levels, object), column.rare)))
     missing = column.missing
     has_missing, number = bool(missing.any()), None
     if column.levels is None or column.ordered or len(column.levels) <= 2:
-        seen = column.values[~missing] if not missing.all() else np.zeros(1)
-        spread = seen[scatter(len(seen), _FITTING_ROWS)]
-        number = NumberCoding.fit(spread, has_missing, len(seen))
-    return Covariate(column.name, column.levels, number, has_missing)
+        seen = column.values[~missing] if has_missing else column.values
+        if not len(seen) or rests_on_few(seen):  # an infinite scale makes every value 0
+            number = NumberCoding(0.0, np.inf, np.zeros(0), np.zeros(0), has_missing)
+        else:
+            spread = seen[scatter(len(seen), _FITTING_ROWS)]
+            number = NumberCoding.fit(spread, has_missing, len(seen))
+    return Covariate(column.name, column.levels, number, has_missing, rare)
 
 
 def _raw(
-    covariates: Sequence[Covariate], values: Sequence[np.ndarray]
+    covariates: Sequence[Covariate],
+    products: Sequence[tuple[int, ...]],
+    values: Sequence[np.ndarray],
 ) -> tuple[np.ndarray, np.ndarray, int]:
     plain: list[np.ndarray] = []
     derived: list[np.ndarray] = []
@@ -224,6 +305,9 @@ def _raw(
         plain += [part.astype(np.float32) for part in covariate.plain(column)]
         if covariate.number is not None:
             derived += [part.astype(np.float32) for part in covariate.number.derived(column)]
+    for positions in products:
+        parts = (covariates[at].plain(values[at])[: covariates[at].width] for at in positions)
+        plain += [np.prod(own, axis=0, dtype=np.float32) for own in product(*parts)]
     rows = len(values[0])
     return _stack(plain + derived, rows, np.float32), _stack(codes, rows, np.int64), len(plain)
 

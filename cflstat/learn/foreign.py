@@ -10,9 +10,12 @@ from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
 
 from cflstat.errors import CflstatError
+from cflstat.learn.features import Features
 from cflstat.learn.predictors import ClassifierPredictor, Predictor, RegressorPredictor
 from cflstat.learn.task import Options, Task, is_module
 from cflstat.runtime import one_thread
+
+_MOST_DENSE_CELLS = 5_000_000
 
 
 def seeded(estimator: Any, seed: int) -> Any:
@@ -23,7 +26,16 @@ def seeded(estimator: Any, seed: int) -> Any:
     return copy.set_params(**dict.fromkeys(unseeded, seed)) if unseeded else copy
 
 
-def fit_copy(estimator: Any, x: np.ndarray, y: np.ndarray, weights: np.ndarray, seed: int) -> Any:
+def takes_sparse(estimator: Any) -> bool:
+    return hasattr(estimator, "__sklearn_tags__") and get_tags(estimator).input_tags.sparse
+
+
+def needs_sparse(estimator: Any, features: Features) -> bool:
+    """Small tables stay dense, which every learner handles best."""
+    return len(features) * features.levels > _MOST_DENSE_CELLS and takes_sparse(estimator)
+
+
+def fit_copy(estimator: Any, x: Any, y: np.ndarray, weights: np.ndarray, seed: int) -> Any:
     model = seeded(estimator, seed)
     final, prefix = model, ""
     while isinstance(final, Pipeline):
@@ -44,7 +56,7 @@ def fit_copy(estimator: Any, x: np.ndarray, y: np.ndarray, weights: np.ndarray, 
             return model.fit(x, y, **options)
     except ValueError as error:
         raise CflstatError(
-            f"The learner {type(final).__name__} failed on {len(x):,} rows: {error} Choose settings"
+            f"The learner {type(final).__name__} failed on {len(y):,} rows: {error} Choose settings"
             " that suit so few rows, or leave learner= out."
         ) from error
 
@@ -54,13 +66,14 @@ def fit_learner(task: Task, options: Options, seed: int) -> Predictor:
         from cflstat.learn.module import fit_module
 
         return fit_module(task, learner, options.device, seed)
-    x, weights = task.features.matrix(), task.weights
+    sparse, weights = needs_sparse(learner, task.features), task.weights
+    x = task.features.matrix(sparse)
     if not is_classifier(learner):
         y = task.values[:, 0] if task.values.shape[1] == 1 else task.values
         arms = [task.arm == arm for arm in range(task.arms)]
         arms = [rows if rows.any() else ~rows for rows in arms]  # a first block may lack an arm
         return RegressorPredictor(
-            tuple(fit_copy(learner, x[rows], y[rows], weights[rows], seed) for rows in arms)
+            tuple(fit_copy(learner, x[rows], y[rows], weights[rows], seed) for rows in arms), sparse
         )
     require_probabilities(learner)
     models = []
@@ -71,7 +84,7 @@ def fit_learner(task: Task, options: Options, seed: int) -> Predictor:
             fit_copy(learner, x[rows], codes[rows], weights[rows], seed) if varied else None
         )
     shares = task.classes.shares(weights)
-    return ClassifierPredictor(tuple(models), shares, task.classes.head_weights)
+    return ClassifierPredictor(tuple(models), shares, task.classes.head_weights, sparse)
 
 
 def require_probabilities(classifier: Any) -> None:

@@ -1,8 +1,10 @@
 """The user's own torch module, trained under a linear head that predicts the outcome's classes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import dataclass
+from threading import Lock
 from typing import Any
 
 import numpy as np
@@ -18,6 +20,8 @@ _BATCH = 128
 _RATE = 0.01
 _CHECKS = 20
 _MOST_WATCHED_ROWS = 2_000
+# torch's generator is global, so modules are trained one at a time.
+_RANDOM_STATE = Lock()
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,25 +51,41 @@ def unflattening(module: Any, shape: Sequence[int]) -> Any:
     return torch.nn.Sequential(torch.nn.Unflatten(1, tuple(shape)), module)
 
 
+@contextmanager
+def _own_state(place: Any, seed: int) -> Iterator[None]:
+    """Gradients on, whatever the caller has set, and random numbers apart from the caller's."""
+    with (
+        _RANDOM_STATE,
+        torch.inference_mode(False),
+        torch.enable_grad(),
+        torch.random.fork_rng([place] if place.type == "cuda" else []),
+        single_threaded(),
+    ):
+        torch.default_generator.manual_seed(seed)  # torch.manual_seed would seed every GPU too
+        if place.type == "cuda":
+            with torch.cuda.device(place):
+                torch.cuda.manual_seed(seed)
+        yield
+
+
 def fit_module(task: Task, module: Any, device: str, seed: int) -> ModulePredictor:
     """A copy is trained from the module's present weights, and kept at its best on a tenth."""
     place, rng = find_device(device), np.random.default_rng(seed)
-    x, codes, weights, shares = (
-        torch.as_tensor(array, dtype=kind, device=place)
-        for array, kind in (
-            (task.features.matrix(), torch.float32),
-            (task.classes.codes, torch.int64),
-            (task.weights, torch.float32),
-            (task.classes.shares(task.weights), torch.float32),
-        )
-    )
     order = np.argsort(rng.permutation(task.units.max() + 1)[task.units], kind="stable")
     watched, training = np.split(order, [min(len(order) // 10 + 1, _MOST_WATCHED_ROWS)])
     steps = int(np.clip(8 * np.sqrt(len(task)), 200, 2_000))
-    with torch.random.fork_rng([place] if place.type == "cuda" else []), single_threaded():
-        torch.manual_seed(seed)
+    with _own_state(place, seed):
+        x, codes, weights, shares = (
+            torch.as_tensor(array, dtype=kind, device=place)
+            for array, kind in (
+                (task.features.matrix(), torch.float32),
+                (task.classes.codes, torch.int64),
+                (task.weights, torch.float32),
+                (task.classes.shares(task.weights), torch.float32),
+            )
+        )
         trunk = torch.nn.Sequential(deepcopy(module), torch.nn.Flatten()).float().to(place)
-        head = torch.nn.Linear(_width(trunk, x[:2]), shares.numel(), device=place)
+        head = torch.nn.Linear(_width(trunk, x[:2]), shares.numel(), device=place, dtype=x.dtype)
         network = torch.nn.Sequential(trunk, head)
         model = ModulePredictor(network, shares.clamp(1e-30).log(), task.classes.head_weights)
 
@@ -91,9 +111,11 @@ def fit_module(task: Task, module: Any, device: str, seed: int) -> ModulePredict
                 # Within noise of the best so far, the later and calmer weights are preferred.
                 if (now := float(loss(watched))) < least + 2 / len(watched):
                     least, best = min(now, least), deepcopy(network.state_dict())
-    if best is None:
-        raise CflstatError("The torch module's loss is not finite. Scale its inputs to about 1.")
-    network.load_state_dict(best)
+        if best is None:
+            raise CflstatError(
+                "The torch module's loss is not finite. Scale its inputs to about 1."
+            )
+        network.load_state_dict(best)
     return model
 
 

@@ -10,6 +10,7 @@ from sklearn.cluster import DBSCAN, KMeans
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.neighbors import NearestNeighbors
 
+from cflstat.data.disclosure import FEWEST_PEOPLE
 from cflstat.errors import CflstatError
 from cflstat.learn.foreign import seeded
 from cflstat.limits import MAX_K
@@ -18,6 +19,7 @@ from cflstat.splits import scatter
 # Many clusterers need memory quadratic in the rows, and more rows barely move a centre.
 _MOST_POINTS = 4_000
 _CHUNK = 4_096
+_MOST_TRIMS = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,8 +78,12 @@ def cluster(
     seed: int = 0,
     least_share: float = 0,
     restarts: int = 4,
+    fewest: int = FEWEST_PEOPLE,
 ) -> Partition:
-    """At most `k` groups: fewer where there are fewer distinct points."""
+    """At most `k` groups: fewer where there are fewer distinct points.
+
+    Outliers too few to form a group of `fewest` take no centre, and join the nearest.
+    """
     rows = scatter(len(points), _MOST_POINTS)
     points, weights = points[rows], weights[rows]
     origin = np.average(points, axis=0, weights=weights)
@@ -99,7 +105,15 @@ def cluster(
         # A rival must be clearly better, or near-ties would flip with the seed.
         rival = _kmeans(distinct, mass, k, "k-means++", restarts)
         best = rival if rival.inertia_ < 0.95 * best.inertia_ else best
-    shares = np.bincount(best.labels_, mass, k)[np.argsort(best.cluster_centers_ @ axis)]
+    members, counts, usual = best.labels_, np.bincount(which), np.ones(len(distinct), bool)
+    for _ in range(_MOST_TRIMS):
+        small = np.bincount(members, counts, k)[members] < fewest
+        if not (small & usual).any() or (usual & ~small).sum() <= k:
+            break
+        usual &= ~small
+        best = _kmeans(distinct[usual], mass[usual], k, "k-means++", max(restarts, 1))
+        members = best.predict(distinct)
+    shares = np.bincount(members, mass, k)[np.argsort(best.cluster_centers_ @ axis)]
     least_share = feasible_share(least_share, k)
     if shares.min() >= least_share:
         return Partition.nearest(origin + scale * best.cluster_centers_)

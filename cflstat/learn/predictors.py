@@ -56,15 +56,16 @@ class ClassifierPredictor:
     models: tuple[Any, ...]
     shares: np.ndarray
     head_weights: np.ndarray
+    sparse: bool
 
     def probabilities(self, features: Features) -> np.ndarray:
-        matrix = features.matrix()
-        chances = np.tile(self.shares, (len(matrix), 1, 1))
+        matrix = features.matrix(self.sparse)
+        chances = np.tile(self.shares, (len(features), 1, 1))
         for head, model in enumerate(self.models):
             if model is not None:
                 chances[:, head] = 0
                 chances[:, head, model.classes_] = model.predict_proba(matrix)
-        return chances.reshape(len(matrix), -1)
+        return chances.reshape(len(features), -1)
 
     def embed(self, features: Features) -> np.ndarray:
         return weigh_heads(np.sqrt(self.probabilities(features)), self.head_weights)
@@ -75,9 +76,10 @@ class RegressorPredictor:
     """A user's regressors, whose predicted means stand side by side."""
 
     models: tuple[Any, ...]
+    sparse: bool
 
     def embed(self, features: Features) -> np.ndarray:
-        matrix = features.matrix()
+        matrix = features.matrix(self.sparse)
         return np.column_stack([model.predict(matrix) for model in self.models]).astype(float)
 
 

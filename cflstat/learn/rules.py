@@ -1,5 +1,6 @@
 """Macrostates in words: a shallow tree on the covariates in their original units."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -7,10 +8,14 @@ import numpy as np
 from sklearn.tree import DecisionTreeClassifier
 
 from cflstat.data.column import Column
+from cflstat.data.disclosure import FEWEST_PEOPLE, round_between
 from cflstat.splits import scatter
 
 _FITTING_CELLS = 60_000
 _MOST_LEVELS = 30
+_LEAST_SHARE = 0.015
+# A longer cut could be one person's value.
+_MOST_DIGITS = 3
 
 
 @dataclass(frozen=True)
@@ -37,8 +42,9 @@ def find_rules(
         np.where(np.isnan(column), np.nan, np.searchsorted(seen, column, side="right"))
         for column, seen in zip(values, ordered, strict=True)
     ]
+    fewest = max(math.ceil(_LEAST_SHARE * len(rows)), FEWEST_PEOPLE)
     model = DecisionTreeClassifier(
-        criterion="entropy", max_depth=depth, min_samples_leaf=0.015, random_state=0
+        criterion="entropy", max_depth=depth, min_samples_leaf=fewest, random_state=0
     ).fit(np.column_stack(ranks), labels[rows], weights[rows])
     tree = model.tree_
 
@@ -69,8 +75,7 @@ def find_rules(
 def _levels_to_try(column: Column) -> list[int | None]:
     if column.levels is None or column.ordered or len(column.levels) <= 2:
         return [None]
-    counts = np.bincount(column.codes + 1)[1:]
-    return sorted(np.argsort(-counts, kind="stable")[:_MOST_LEVELS].tolist())
+    return list(column.commonest(_MOST_LEVELS)) or [len(column.levels)]  # else one that none has
 
 
 def _values(column: Column, level: int | None) -> np.ndarray:
@@ -87,12 +92,12 @@ def _round_cut(ordered: np.ndarray, rank: float) -> float:
     if last.is_integer() and following - last == 1:
         return float(last)
     slack = len(ordered) / 1_000 + (len(ordered) > 300)
-    for digits in range(1, 16):
+    for digits in range(1, _MOST_DIGITS + 1):
         for near in (last, (last + following) / 2):
             cut = float(f"{near:.{digits}g}")
             if abs(np.searchsorted(ordered, cut, side="right") - below) <= slack:
                 return cut
-    return float(last)
+    return round_between(last, following)
 
 
 def _combined(conditions: list[_Condition]) -> list[_Condition]:
@@ -129,8 +134,11 @@ def _phrase(c: _Condition, column: Column) -> str:
         return f"{name} is not missing"
     inside = column.values[(c.low < column.values) & (column.values <= c.high)]
     if levels:
-        text = f"{name} is {' or '.join(levels[int(at)] for at in np.unique(inside))}"
-    elif len(inside) and inside.min() == inside.max():
+        named = (
+            "a rare level" if at in column.rare else levels[int(at)] for at in np.unique(inside)
+        )
+        text = f"{name} is {' or '.join(dict.fromkeys(named))}"
+    elif len(inside) >= FEWEST_PEOPLE and inside.min() == inside.max():
         text = f"{name} = {inside[0]:.12g}"
     elif c.high == np.inf:
         text = f"{name} > {c.low:.12g}"

@@ -71,11 +71,18 @@ def check_options(
         raise CflstatError("epsilon= chooses k by KMeans. Leave out k= and partitioner=.")
     if epsilon is not None and hasattr(learner, "fit") and not hasattr(learner, "predict_proba"):
         raise CflstatError("epsilon= compares probabilities, so learner= must be a classifier.")
+    if epsilon is None and one_of("deviation", deviation, ("average", "worst")) != "average":
+        raise CflstatError("deviation= says what epsilon= bounds. Give epsilon=, or leave it out.")
+    if (
+        isinstance(bins := check_bins(bins), list)
+        and one_of("binning", binning, BINNINGS) != "frequency"
+    ):
+        raise CflstatError("bins= gives the edges, so binning= has none to choose. Leave it out.")
     return Options(
         epsilon=None if epsilon is None else fraction("epsilon", epsilon),
         deviation=one_of("deviation", deviation, ("average", "worst")),
         k=None if automatic else whole_number("k", k, 1, MAX_K),
-        bins=check_bins(bins),
+        bins=bins,
         binning=one_of("binning", binning, BINNINGS),
         learner=learner,
         partitioner=partitioner,

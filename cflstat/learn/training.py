@@ -159,7 +159,10 @@ class Trainer:
         if lookup.numel():
             table, by_row = into[3].view(-1, HIDDEN[0]).zero_(), error.mT.reshape(-1, HIDDEN[0])
             for factor in codes.view(members * size, -1).T:
-                table.index_add_(0, factor, by_row)
+                if table.is_cuda:  # there index_add_ sums in no fixed order
+                    table.index_put_((factor,), by_row, accumulate=True)
+                else:
+                    table.index_add_(0, factor, by_row)
 
     def _input_norms(self) -> dict[int, Tensor]:
         """What divides the weights of the first layer, and of the lookup, in the lasso's pull."""

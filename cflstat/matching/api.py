@@ -1,7 +1,7 @@
 """match(): from a formula for treatment to matched or weighted rows."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace as changed
 from typing import Any
 
@@ -10,13 +10,15 @@ from scipy.special import expit, logit
 
 from cflstat.data.checks import one_arm_levels
 from cflstat.data.column import Column
-from cflstat.data.formula import named_columns
+from cflstat.data.formula import design as regressors
+from cflstat.data.formula.options import named_covariates
 from cflstat.data.groups import read_values
 from cflstat.data.sample import Sample
+from cflstat.data.series import from_series
 from cflstat.data.table import Table
 from cflstat.errors import CflstatError, CflstatWarning, one_of
-from cflstat.infer.regression import control_matrix
 from cflstat.matching import propensity
+from cflstat.matching.calipers import SCORE, caliper_columns, read_calipers
 from cflstat.matching.design import Design, common_support, subclassify
 from cflstat.matching.inputs import read_inputs
 from cflstat.matching.pairing import Pool, pair, whiten
@@ -35,7 +37,8 @@ def match(
     scale: str = "probability",
     ratio: int = 1,
     replace: bool = False,
-    caliper: float | None = None,
+    caliper: float | Mapping[str, float] | None = None,
+    std_caliper: bool | Sequence[bool] | Mapping[str, bool] = True,
     exact: Any = None,
     mahvars: Any = None,
     discard: str = "none",
@@ -60,12 +63,14 @@ def match(
         scale: Match on the score as a "probability" or as its "logit".
         ratio: The number of partners sought for each focal row.
         replace: Whether a partner may serve several focal rows.
-        caliper: The widest gap in score within a pair, in SDs of the score.
+        caliper: The widest gap in score within a pair, in SDs of the score. Or the widest gaps by
+            column, with "" for the score, as in {"": 0.2, "age": 0.5}.
+        std_caliper: Whether calipers are in SDs, or in their own units: for all, or for each.
         exact: Columns on which partners must agree, or a fit of `cfl` for its held-out macrostates.
         mahvars: Columns for Mahalanobis matching, within the caliper on the score.
         discard: Drop "treated", "control" or "both" rows outside the other arm's range of scores.
         subclass: The number of subclasses, by default 6.
-        reference: The control arm. By default a level named control, else the first.
+        reference: The control arm, where its name or its code does not make that clear.
         weights: A column of sampling weights.
         cluster: A column of clusters, which standard errors respect.
         ties: "shuffle" breaks ties at random; "order" by row order, as MatchIt does.
@@ -76,44 +81,49 @@ def match(
     """
     table, kind = Table(data), distance if isinstance(distance, str) else ""
     outside = callable(engine) or one_of("engine", engine, ("cflstat", "MatchIt")) == "MatchIt"
+    calipers = read_calipers(caliper, std_caliper)
     if not outside:
         plan = check_plan(
-            method, estimand, scale, ratio, replace, caliper, discard, subclass, ties, seed,
+            method, estimand, scale, ratio, replace, calipers, discard, subclass, ties, seed,
             mahalanobis=kind == "mahalanobis" or mahvars is not None,
             exact=exact is not None,
         )  # fmt: skip
         if engine_options:
             raise CflstatError("engine_options= is for engine='MatchIt'. Leave it out.")
-    if kind == "mahalanobis" and (caliper is not None or discard != "none" or mahvars is not None):
+    uses_score = any(one.name == SCORE for one in calipers) or discard != "none"
+    if kind == "mahalanobis" and (uses_score or scale != "probability" or mahvars is not None):
         raise CflstatError(
-            "distance='mahalanobis' has no score for caliper= or discard= to use. Keep"
+            "distance='mahalanobis' has no score for caliper=, discard= or scale= to use. Keep"
             " distance='logit' and name the Mahalanobis covariates in mahvars=."
         )
     own = _own_scores(distance, table)
-    close = [] if mahvars is None else named_columns(mahvars, table)
+    close = [] if mahvars is None else named_covariates(mahvars, table, "mahvars=")
+    bounded = caliper_columns(calipers, table)
     design_columns = {"reference": reference, "weights": weights, "cluster": cluster}
-    inputs = read_inputs(formula, table, design_columns, exact, close, own)
+    inputs = read_inputs(formula, table, design_columns, exact, [*close, *bounded], own)
     sample = inputs.sample
     own, close = own and own.take(sample.rows), [column.take(sample.rows) for column in close]
+    bounded = [column.take(sample.rows) for column in bounded]
 
     if outside:
         from cflstat.bridge.matchit import run_matchit
 
         shared = {
             "method": method, "estimand": estimand, "distance": own or distance, "scale": scale,
-            "ratio": ratio, "replace": replace, "caliper": caliper, "discard": discard,
+            "ratio": ratio, "replace": replace, "calipers": calipers, "discard": discard,
             "subclass": subclass, "ties": ties, "seed": seed,
         }  # fmt: skip
-        design, source = run_matchit(engine, inputs, close, shared, engine_options or {})
+        design, source = run_matchit(engine, inputs, close, bounded, shared, engine_options or {})
     else:
         with one_thread():
             score, chance, source = _scores(distance, own, inputs.regressors, sample, plan)
             matrix = None
             if close:
-                matrix = control_matrix([column.trimmed() for column in close], len(sample))[:, 1:]
+                blocks = regressors.blocks_of([column.trimmed() for column in close])
+                matrix = regressors.dense(blocks, len(sample))[1:].T
             elif plan.mahalanobis:
-                matrix = inputs.regressors.at(slice(None))[1:].T
-            design = _design(sample, plan, score, chance, inputs.strata, matrix)
+                matrix = inputs.regressors.written_out(slice(None))[1:].T
+            design = _design(sample, plan, score, chance, inputs.strata, matrix, bounded)
 
     result = Match(changed(inputs, source=source), design, tuple(one_arm_levels(sample)))
     for caution in result.cautions:
@@ -131,7 +141,7 @@ def _own_scores(distance: Any, table: Table) -> Column | None:
     column = (
         table.column(distance)
         if isinstance(distance, str)
-        else read_values(distance, table, "distance")
+        else from_series("distance", read_values(distance, table, "distance"))
     )
     if column.levels is not None or np.isinf(column.values).any():
         raise CflstatError("The scores in distance= must be finite numbers.")
@@ -174,6 +184,7 @@ def _design(
     chance: np.ndarray | None,
     strata: Column | None,
     mahvars: np.ndarray | None,
+    bounded: Sequence[Column],
 ) -> Design:
     treated, rows = sample.arm == 1, len(sample)
     line = np.zeros(rows) if score is None else score
@@ -191,11 +202,14 @@ def _design(
     )
     stratum = np.zeros(rows, np.intp) if strata is None else strata.codes
     points = None if mahvars is None else whiten(mahvars, treated, sample.weights, eligible)
-    pool = Pool(line, stratum, tiebreak, points, eligible)
-    width = np.inf if plan.caliper is None else plan.caliper * float(line[eligible].std(ddof=1))
+    on_covariates = [one for one in plan.calipers if one.name != SCORE]
+    gaps = [one.gap(x.values[eligible]) for one, x in zip(on_covariates, bounded, strict=True)]
+    columns = np.array([x.values for x in bounded]).reshape(len(bounded), rows).T
+    pool = Pool(line, stratum, tiebreak, points, eligible, columns, np.array(gaps))
+    width = np.inf if plan.caliper is None else plan.caliper.gap(line[eligible])
     pairs = np.vstack([pair(pool, treated == arm, arm, plan, width) for arm in plan.focal_arms])
     if not len(pairs):
-        causes = [f"lies within caliper={plan.caliper:g}"] if plan.caliper is not None else []
+        causes = [f"lies {one}" for one in plan.calipers]
         causes += [f"shares a stratum of {strata.name}"] if strata else []
         raise CflstatError(
             f"Nobody was matched: no treated and control pair {' and '.join(causes)}."

@@ -1,9 +1,12 @@
 """A match as a heading, a figure of overlap and a report."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
+from cflstat.data.disclosure import people_of, pooled, rests_on_few, with_rare_levels
+from cflstat.data.sample import Sample
 from cflstat.matching.design import Design
 from cflstat.matching.inputs import Inputs
 from cflstat.matching.plan import Plan
@@ -29,6 +32,9 @@ def heading(inputs: Inputs, plan: Plan, estimand: str) -> Sheet:
 
 
 def overlap(inputs: Inputs, design: Design, score: np.ndarray) -> Chart:
+    # The outer bins take in the tails, so that no edge is one person's score.
+    ends = pooled(np.sort(score), np.array([score.min(), score.max()]))
+    score = score.clip(*ends)
     edges, shares = np.histogram_bin_edges(score, 30), {}
     for arm, rows in zip(inputs.sample.arms[::-1], (design.treated, ~design.treated), strict=True):
         for stage, weights in (("before", design.sampling), ("after", design.mass)):
@@ -46,6 +52,9 @@ def page(
 ) -> bytes:
     from cflstat.report import document
 
+    table = balance.tidy()
+    personal = table["covariate"].isin(_personal_rows(inputs.sample))
+    balance = replace(balance, _table=table[~personal])
     paragraph = (
         f"We made the arms comparable on the covariates, without reference to any outcome"
         f" ({_method(inputs, design.plan)}), to estimate the {design.plan.estimand}."
@@ -62,6 +71,19 @@ def page(
         "Seed and versions": [document.versions(design.plan.seed)],
     }
     return document.page(f"Matching on {inputs.study.treatment}", sections)
+
+
+def _personal_rows(sample: Sample) -> list[str]:
+    """The rows of a balance table that describe too few people for a report."""
+    names, people = [], people_of(sample.clusters)
+    for column in sample.covariates:
+        if column.levels is not None:
+            names += [
+                f"{column.name}={column.levels[at]}" for at in with_rare_levels(column, people).rare
+            ]
+        elif rests_on_few(column.values):
+            names.append(column.name)
+    return names
 
 
 def _method(inputs: Inputs, plan: Plan) -> str:

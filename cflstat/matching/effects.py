@@ -5,6 +5,7 @@ variance formula and one bootstrap serve all methods (compare Otsu and Rai 2017)
 """
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy.ndimage import uniform_filter1d
@@ -14,7 +15,7 @@ from cflstat.infer import margins
 from cflstat.infer.covariance import Linearised
 from cflstat.infer.ratios import Moment, group_ratios
 from cflstat.matching.design import Design
-from cflstat.matching.propensity import Regressors, solve_curvature
+from cflstat.matching.propensity import Regressors, gram, solve_curvature
 
 _NEIGHBOURS = 9
 _FEWEST_ROWS = 5
@@ -152,11 +153,17 @@ class Estimator:
 def _regression(
     x: Regressors, outcome: np.ndarray, mass: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    reach, gram = _products(x, mass * outcome, mass)
-    inverse = solve_curvature(gram, np.eye(len(gram)))
-    leverage = np.concatenate(
-        [mass[rows] * ((inverse @ m) * m).sum(axis=0) for rows, m in x.chunks()]
-    )
+    reach, products = _products(x, mass * outcome, mass)
+    inverse = solve_curvature(products, np.eye(x.terms))
+
+    def quadratic(matrix: Any) -> np.ndarray:
+        """x'(X'WX)^-1 x for each row's x."""
+        mapped = matrix.T @ inverse
+        return np.ravel(
+            (matrix.T.multiply(mapped) if x.is_sparse else matrix.T * mapped).sum(axis=1)
+        )
+
+    leverage = np.concatenate([mass[rows] * quadratic(matrix) for rows, matrix in x.chunks()])
     return _predict(x, inverse @ reach), _room(leverage)
 
 
@@ -165,15 +172,13 @@ def _room(leverage: np.ndarray) -> np.ndarray:
     return np.where(leverage < 1 - 1e-9, 1 - leverage, np.inf)
 
 
-def _products(
-    x: Regressors, values: np.ndarray, weights: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    reach, gram = np.zeros(x.terms), np.zeros((x.terms, x.terms))
+def _products(x: Regressors, values: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, Any]:
+    reach, products = np.zeros(x.terms), 0
     for rows, matrix in x.chunks():
         reach += matrix @ values[rows]
-        gram += (matrix * weights[rows]) @ matrix.T
-    return reach, gram
+        products = gram(matrix, weights[rows]) + products
+    return reach, products
 
 
 def _predict(x: Regressors, slopes: np.ndarray) -> np.ndarray:
-    return np.concatenate([slopes @ matrix for _, matrix in x.chunks()])
+    return np.concatenate([matrix.T @ slopes for _, matrix in x.chunks()])

@@ -4,13 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import pandas as pd
-
 from cflstat.data.account import RowAccount
 from cflstat.data.checks import check_unrevealed
 from cflstat.data.column import Column
-from cflstat.data.expression import Expression
-from cflstat.data.formula import Formula, parse_formula
+from cflstat.data.formula.model import Formula, parse_formula
 from cflstat.data.groups import read_groups
 from cflstat.data.sample import Sample, build_sample
 from cflstat.data.study import Study, describe_study
@@ -42,22 +39,19 @@ def read_inputs(
     mahvars: Sequence[Column] = (),
     scores: Column | None = None,
 ) -> Inputs:
-    named = (design.get("weights"), design.get("cluster"), scores and scores.name)
-    reserved = tuple(name for name in named if isinstance(name, str))
+    given = describe_study(table, weights=design.get("weights"), cluster=design.get("cluster"))
+    reserved = (*given.columns, *([] if scores is None else [scores.name]))
     parsed = parse_formula(formula, table, reserved)
+    parsed.require_intercept()
     if len(parsed.outcomes) > 1 or not parsed.terms:
         raise CflstatError(
             "The formula needs one treatment on the left and covariates on the right."
         )
-    treatment = Expression(parsed.outcomes[0]).name
-    if treatment not in table.names:
+    left = parsed.expressions[parsed.outcomes[0]]
+    treatment = left.name
+    if left.columns != [treatment]:
         treatment, column = unused_name(treatment, table.names), parsed.outcome_columns(table)[0]
-        arms = (
-            column.values
-            if column.levels is None
-            else pd.Categorical.from_codes(column.codes, column.levels)
-        )
-        table = table.with_columns({treatment: arms})
+        table = table.with_columns({treatment: column.series()})
     series = table.series(treatment)
     if len(series.unique()) > 2 and (count := len(table.labels(treatment).levels or ())) > 2:
         raise CflstatError(

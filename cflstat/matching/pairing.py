@@ -1,27 +1,33 @@
 """Pairing focal rows with partners: greedily or optimally, on a score or on covariates."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 
 from cflstat import limits
 from cflstat.errors import CflstatError
 from cflstat.matching.plan import Plan
+from cflstat.runtime import chunks
 
 _COMPARISONS_A_CALL = 20_000_000  # Ctrl-C is heard between calls
 
 
 @dataclass(frozen=True, eq=False)
 class Pool:
-    """Every row's score (0 if there is none), stratum, tie-breaking key and whitened covariates."""
+    """Every row's score (0 if there is none), stratum, tie-breaking key and whitened covariates.
+
+    Partners may differ by at most `gaps` in the columns of `bounded`.
+    """
 
     score: np.ndarray
     stratum: np.ndarray
     tiebreak: np.ndarray
     points: np.ndarray | None
     eligible: np.ndarray
+    bounded: np.ndarray
+    gaps: np.ndarray
 
 
 def pair(pool: Pool, focal: np.ndarray, descending: bool, plan: Plan, width: float) -> np.ndarray:
@@ -59,14 +65,10 @@ def pair(pool: Pool, focal: np.ndarray, descending: bool, plan: Plan, width: flo
     elif pool.points is not None:
         _nearest_points(pool, pool.points, own, others, spans, plan.replace, width, partners)
     else:
-        from cflstat.matching.kernels import nearest_scores
-
         keys = [pool.stratum[side] * len(ranked) + rank[side] for side in (others, own)]
-        spans = np.column_stack([spans[:, 0], np.searchsorted(keys[0], keys[1]), spans[:, 1]])
-        score = pool.score
-        nearest_scores(
-            score[own], rank[own], spans, score[others], rank[others], width, plan.replace, partners
-        )
+        places = np.searchsorted(keys[0], keys[1])
+        sides = [(pool.score[side], rank[side], pool.bounded[side]) for side in (own, others)]
+        _nearest_scores(sides, spans, places, width, pool.gaps, plan.replace, partners)
     order = np.argsort(own)
     row, turn = np.nonzero(partners[order] >= 0)
     return np.column_stack([own[order[row]], others[partners[order[row], turn]]])
@@ -98,6 +100,37 @@ def _sorted(score: np.ndarray, tiebreak: np.ndarray) -> tuple[np.ndarray, np.nda
     return order, level
 
 
+def _nearest_scores(
+    sides: Sequence[tuple[np.ndarray, np.ndarray, np.ndarray]],
+    spans: np.ndarray,
+    places: np.ndarray,
+    width: float,
+    gaps: np.ndarray,
+    replace: bool,
+    partners: np.ndarray,
+) -> None:
+    """`places` are where the focal rows would be inserted among the candidates."""
+    from cflstat.matching.kernels import nearest_scores
+
+    chain = np.arange(len(sides[1][0]) + 1)
+    search = (chain, chain.copy(), places, places.copy())
+    for turn in range(partners.shape[1]):
+        row = 0
+        while row < len(partners):
+            row = nearest_scores(
+                *sides,
+                spans,
+                search,
+                width,
+                gaps,
+                replace,
+                partners,
+                turn,
+                row,
+                _COMPARISONS_A_CALL,
+            )
+
+
 def _nearest_points(
     pool: Pool,
     points: np.ndarray,
@@ -121,13 +154,14 @@ def _nearest_points(
             f" {limits.MAX_MAHALANOBIS_COMPARISONS:,}. Add exact=, narrow the caliper, or match on"
             " the score alone."
         )
-    focal, candidates, taken = points[own], points[others], np.zeros(len(others), bool)
-    size = max(len(own) * _COMPARISONS_A_CALL // (comparisons + 1), 1)
+    candidates, taken = (points[others], pool.bounded[others]), np.zeros(len(others), bool)
+    size = max(10 * _COMPARISONS_A_CALL // (int(np.diff(spans).max()) * points.shape[1] + 1), 1)
     for turn in range(partners.shape[1]):
         for start in range(0, len(own), size):
             part = slice(start, start + size)
+            focal = points[own[part]], pool.bounded[own[part]]
             nearest_points(
-                focal[part], spans[part], candidates, taken, replace, partners[part], turn
+                focal, candidates, spans[part], pool.gaps, taken, replace, partners[part], turn
             )
 
 
@@ -138,18 +172,13 @@ def _optimal(
     ratio = partners.shape[1]
     order = np.lexsort((pool.score[own], pool.stratum[own]))
     strata = np.split(order, np.flatnonzero(np.diff(pool.stratum[own][order])) + 1)
-    sizes = [sorted((len(rows) * ratio, int(np.ptp(spans[rows[0]])))) for rows in strata]
-    if pool.points is None:
-        cells, most = (
-            max(few * (many - few + 1) for few, many in sizes),
-            limits.MAX_OPTIMAL_SCORE_CELLS,
-        )
-    else:
-        cells, most = max(few * many for few, many in sizes), limits.MAX_OPTIMAL_MAHALANOBIS_CELLS
+    cells = max(len(rows) * ratio * int(np.ptp(spans[rows[0]])) for rows in strata)
+    on_score = pool.points is None
+    most = limits.MAX_OPTIMAL_SCORE_CELLS if on_score else limits.MAX_OPTIMAL_MAHALANOBIS_CELLS
     if cells > most:
         raise CflstatError(
-            f"This optimal match is too large for memory: it needs a table of {cells:,} cells, and"
-            f" the limit is {most:,}. Use method='nearest', or split the problem with exact=."
+            f"This optimal match is too large: it weighs {cells:,} possible pairs, and the limit is"
+            f" {most:,}. Use method='nearest', or split the problem with exact=."
         )
     for rows in strata:
         first, end = spans[rows[0]]
@@ -157,7 +186,7 @@ def _optimal(
         each = int(np.clip((end - first) // len(rows), 1, ratio))
         wanting, offered = own[np.repeat(rows, each)], others[first:end]
         if pool.points is not None:
-            slots, chosen = linear_sum_assignment(cdist(pool.points[wanting], pool.points[offered]))
+            slots, chosen = _assigned(pool.points[wanting], pool.points[offered])
         elif len(wanting) <= len(offered):
             slots, chosen = (
                 np.arange(len(wanting)),
@@ -169,6 +198,22 @@ def _optimal(
                 np.arange(len(offered)),
             )
         partners[rows[slots // each], slots % each] = first + chosen
+
+
+def _assigned(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The pairs of points with the least total distance. scipy's solver would not hear Ctrl-C."""
+    from cflstat.matching.kernels import assign_row
+
+    if len(first) > len(second):
+        return _assigned(second, first)[::-1]
+    cost = np.empty((len(first), len(second)))
+    for rows in chunks(len(first), 256):
+        cost[rows] = cdist(first[rows], second)
+    prices, owner = (np.zeros(len(first)), np.zeros(len(second))), np.full(len(second), -1)
+    for row in range(len(first)):
+        assign_row(cost, row, prices, owner)
+    taken = np.flatnonzero(owner >= 0)
+    return owner[taken], taken
 
 
 def _in_order(few: np.ndarray, many: np.ndarray) -> np.ndarray:

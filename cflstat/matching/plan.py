@@ -1,12 +1,10 @@
 """The user's choices for a match, checked against one another."""
 
 from dataclasses import dataclass
-from numbers import Real
 
-import numpy as np
-
-from cflstat.errors import CflstatError, one_of, whole_number
+from cflstat.errors import CflstatError, one_of, true_or_false, whole_number
 from cflstat.limits import MAX_RATIO, MAX_SEED, MAX_SUBCLASSES
+from cflstat.matching.calipers import SCORE, Caliper
 
 METHODS = ("nearest", "optimal", "subclass", "ipw", "overlap")
 
@@ -21,13 +19,18 @@ class Plan:
     scale: str
     ratio: int
     replace: bool
-    caliper: float | None
+    calipers: tuple[Caliper, ...]
     discard: str
     subclass: int
     ties: str
     seed: int
     mahalanobis: bool
     engine: str = ""
+
+    @property
+    def caliper(self) -> Caliper | None:
+        """That on the score."""
+        return next((one for one in self.calipers if one.name == SCORE), None)
 
     @property
     def pairs_rows(self) -> bool:
@@ -50,7 +53,7 @@ def check_plan(
     scale: str,
     ratio: object,
     replace: object,
-    caliper: object,
+    calipers: tuple[Caliper, ...],
     discard: str,
     subclass: object,
     ties: str,
@@ -60,17 +63,13 @@ def check_plan(
 ) -> Plan:
     one_of("method", method, METHODS)
     allowed = ("overlap",) if method == "overlap" else ("ATT", "ATC", "ATE")
-    if not isinstance(replace, bool | np.bool_):
-        raise CflstatError(f"replace must be True or False, not {replace!r}.")
-    if caliper is not None and not (isinstance(caliper, Real) and float(caliper) >= 0):
-        raise CflstatError(f"caliper must be a number of SDs, such as 0.2, not {caliper!r}.")
     plan = Plan(
         method=method,
-        estimand=one_of("estimand", estimand or allowed[0], allowed),
+        estimand=one_of("estimand", allowed[0] if estimand is None else estimand, allowed),
         scale=one_of("scale", scale, ("probability", "logit")),
         ratio=whole_number("ratio", ratio, 1, MAX_RATIO),
-        replace=bool(replace),
-        caliper=None if caliper is None else float(caliper),
+        replace=true_or_false("replace", replace),
+        calipers=calipers,
         discard=one_of("discard", discard, ("none", "treated", "control", "both")),
         subclass=whole_number("subclass", 6 if subclass is None else subclass, 2, MAX_SUBCLASSES),
         ties=one_of("ties", ties, ("shuffle", "order")),
@@ -82,7 +81,8 @@ def check_plan(
         "exact": (exact, plan.pairs_rows),
         "Mahalanobis distance": (mahalanobis, plan.pairs_rows),
         "replace": (plan.replace, method == "nearest"),
-        "caliper": (caliper is not None, method == "nearest"),
+        "caliper": (bool(calipers), method == "nearest"),
+        "ties": (plan.ties != "shuffle", plan.pairs_rows),
         "subclass": (subclass is not None, method == "subclass"),
     }
     for option, (given, usable) in applies.items():

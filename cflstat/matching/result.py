@@ -9,8 +9,9 @@ import pandas as pd
 
 from cflstat import provenance
 from cflstat.data.column import Column
-from cflstat.data.expression import quote
-from cflstat.data.formula import named_columns, named_sources, parse_formula
+from cflstat.data.formula.model import parse_formula
+from cflstat.data.formula.options import named_columns, named_sources
+from cflstat.data.formula.syntax import quote
 from cflstat.data.groups import read_groups
 from cflstat.data.matched import MatchedSample
 from cflstat.data.sample import checked_outcome
@@ -45,7 +46,7 @@ class Match(Shown):
         plan = design.plan
         self._shortfalls = tuple(account.shortfalls(design, inputs.strata))
         self.cautions = (*cautions, *account.overlap_cautions(design))
-        if not (plan.engine or inputs.strata) and plan.caliper is None and plan.discard == "none":
+        if not (plan.engine or inputs.strata or plan.calipers) and plan.discard == "none":
             self.cautions += self._shortfalls  # nothing that the user asked for explains them
 
     @property
@@ -92,7 +93,11 @@ class Match(Shown):
 
     def account(self) -> Report:
         """What became of each complete row, with effective sample sizes."""
-        return Report("Account of rows", account.account_table(self._design, self._inputs.strata))
+        return Report(
+            "Account of rows",
+            account.account_table(self._design, self._inputs.strata),
+            (self._contrast,),
+        )
 
     def balance(self, by: Any = None) -> Balance:
         """Covariate balance before and after: overall, or `by` a column or a fit's macrostates."""
@@ -103,7 +108,12 @@ class Match(Shown):
             )
         with one_thread():
             if by is None:
-                return Balance("Balance", balance_table(design, columns), sizes=self.account())
+                return Balance(
+                    "Balance",
+                    balance_table(design, columns),
+                    (self._contrast,),
+                    sizes=self.account(),
+                )
             name, levels, members = self._groups(by)
             groups = list(zip(levels, members, strict=True))
             tables = {
@@ -115,7 +125,9 @@ class Match(Shown):
             pd.concat(parts, names=[name]).reset_index(level=0).reset_index(drop=True)
             for parts in (tables, sizes)
         )
-        return Balance("Balance", table, sizes=Report("Rows in each group", counts))
+        return Balance(
+            "Balance", table, (self._contrast,), sizes=Report("Rows in each group", counts)
+        )
 
     def effect(
         self,
@@ -199,7 +211,7 @@ class Match(Shown):
         )
         tipping = ranks.tipping_point(fraction("alpha", alpha))
         note = wording.rosenbaum(measures[0].name, ranks.raises, tipping, alpha)
-        return Bounds("Rosenbaum bounds", table, (note,), tipping_point=tipping)
+        return Bounds("Rosenbaum bounds", table, (self._contrast, note), tipping_point=tipping)
 
     def plot(self, kind: str = "love", *, ax: Any = None) -> Any:
         """A "love" plot of balance, or the "overlap" of scores. Returns the matplotlib figure."""
@@ -211,6 +223,10 @@ class Match(Shown):
         self, path: PathLike, outcome: Names | None = None, *, adjust: bool | Names = False
     ) -> None:
         """Write one self-contained HTML page, with the effect on `outcome` if one is named."""
+        if outcome is None and adjust is not False:
+            raise CflstatError(
+                "adjust= concerns an effect. Name its outcome=, or leave adjust= out."
+            )
         with replacing(path) as file:
             file.write(self._page(None if outcome is None else self.effect(outcome, adjust=adjust)))
 
@@ -246,6 +262,7 @@ class Match(Shown):
             replace(
                 study,
                 matched=True,
+                reference=inputs.sample.arms[0],
                 estimand=design.plan.estimand,
                 weights=weights,
                 cluster=study.cluster if units is None else cluster,
@@ -257,6 +274,10 @@ class Match(Shown):
                 *self._shortfalls,
             ),
         )
+
+    @property
+    def _contrast(self) -> str:
+        return wording.arms(self._inputs.study.treatment, self._inputs.sample.arms)
 
     @property
     def _score(self) -> np.ndarray:
@@ -302,7 +323,8 @@ class Match(Shown):
         right = " + ".join(
             quote(one) if one in inputs.table.names else str(one).lstrip("~ ") for one in names
         )
-        formula = parse_formula(f"{inputs.formula.outcomes[0]} ~ {right}", inputs.table)
+        formula = parse_formula(f"{quote(str(inputs.study.treatment))} ~ {right}", inputs.table)
+        formula.require_intercept()
         frame = formula.frame(inputs.table).restricted(inputs.sample.rows)
         if not frame.terms or "." in right.split():
             raise CflstatError("adjust= is True, False, or the names of pre-treatment covariates.")

@@ -7,6 +7,7 @@ import platform
 import warnings
 from collections.abc import Mapping, Sequence
 from importlib.metadata import version
+from typing import Any
 
 from cflstat import __version__
 from cflstat.report.chart import Chart
@@ -72,10 +73,11 @@ def _part(part: Sheet | Chart) -> str:
         return as_html([part]) + "\n"
     from matplotlib import rc_context
 
-    from cflstat.report.plots import draw
+    from cflstat.report.plots import SETTINGS_LOCK, draw
 
     # As text, labels are set by the browser, which has fonts for every script.
-    with rc_context({"svg.hashsalt": "cflstat", "svg.fonttype": "none"}), warnings.catch_warnings():
+    style: Any = {"svg.hashsalt": "cflstat", "svg.fonttype": "none"}
+    with SETTINGS_LOCK, rc_context(style), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")
         draw(part, managed=False).savefig(
             file := io.BytesIO(), format="svg", metadata={"Date": None}

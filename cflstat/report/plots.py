@@ -2,6 +2,7 @@
 
 import math
 from importlib import import_module
+from threading import RLock
 from typing import Any
 
 import matplotlib
@@ -18,6 +19,8 @@ _MARKERS = "osD^v"
 _DASHES: Any = ("-", "--", ":", "-.")
 _STYLE: Any = {"text.parse_math": False, "text.usetex": False, "font.size": 9}
 _LONGEST_NAME = 48
+# matplotlib's settings are global, so threads take turns at changing and restoring them.
+SETTINGS_LOCK = RLock()
 
 
 def draw(chart: Chart, ax: Any = None, managed: bool = True) -> Any:
@@ -25,7 +28,7 @@ def draw(chart: Chart, ax: Any = None, managed: bool = True) -> Any:
     panels = chart.levels("panel") or [""]
     across = min(chart.across, len(panels))
     down = math.ceil(len(panels) / across)
-    with matplotlib.rc_context(_STYLE):
+    with SETTINGS_LOCK, matplotlib.rc_context(_STYLE):
         if ax is None:
             make = import_module("matplotlib.pyplot").figure if managed else Figure
             figure = make(figsize=chart.inches, layout="constrained")

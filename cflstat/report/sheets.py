@@ -58,7 +58,9 @@ def sheet_of(result: Report, most: int | None = MOST_ROWS_SHOWN) -> Sheet:
     else:
         sheet = _estimates(result, shown) if isinstance(result, Estimates) else plain(shown)
     more = [f"tidy() has {len(table) - len(shown):,} more rows."] * (len(table) > len(shown))
-    return replace(sheet, title=result.title).noting(*more, *_reasons(table), *result.notes)
+    return replace(sheet, title=result.title).noting(
+        *more, *_contrast(table), *_reasons(table), *result.notes
+    )
 
 
 def facts(title: str, lines: Mapping[str, str | None]) -> Sheet:
@@ -164,6 +166,13 @@ def _rules(table: pd.DataFrame) -> Sheet:
         for r, again in zip(table.itertuples(), table["macrostate"].duplicated(), strict=True)
     ]
     return Sheet("", rows=rows)
+
+
+def _contrast(table: pd.DataFrame) -> list[str]:
+    """With several contrasts, each term names its own."""
+    if "term" in table and "contrast" in table and table["contrast"].nunique() == 1:
+        return [f"Contrast: {table['contrast'].iloc[0]}."]
+    return []
 
 
 def _reasons(table: pd.DataFrame) -> list[str]:

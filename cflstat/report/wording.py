@@ -1,6 +1,6 @@
 """Sentences that tell a reader what a table means."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from cflstat.data.study import Study
 from cflstat.learn.model import Information
@@ -189,7 +189,7 @@ def matching_method(plan: Plan, exact: str | None) -> str:
         f"{plan.ratio}:1 {'nearest neighbour' if plan.method == 'nearest' else 'optimal'}",
         "with replacement" if plan.replace else "without replacement",
         "by Mahalanobis distance" * plan.mahalanobis,
-        "" if plan.caliper is None else f"within {plan.caliper:g} SDs of the score",
+        *map(str, plan.calipers),
         f"exact on {exact}" if exact else "",
     ]
     return ", ".join(filter(None, parts))
@@ -245,3 +245,8 @@ def rosenbaum(outcome: str, raises: bool, tipping_point: float, alpha: float) ->
         f"One-sided signed-rank test that treatment {'raises' if raises else 'lowers'} {outcome},"
         f" if matched rows' odds of treatment differ by up to gamma. {verdict}"
     )
+
+
+def arms(treatment: str | None, names: Sequence[str]) -> str:
+    """For a table that speaks only of treated and control rows."""
+    return f"Contrast: {', '.join(f'{arm} - {names[0]}' for arm in names[1:])} of {treatment}."

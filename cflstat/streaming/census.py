@@ -1,8 +1,7 @@
 """What must be known of all rows before any is drawn: counts, and the levels of factors."""
 
-import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -11,9 +10,7 @@ import pandas as pd
 
 from cflstat.data.account import RowFilter
 from cflstat.data.column import Column
-from cflstat.data.expression import quote
-from cflstat.data.formula import evaluate
-from cflstat.data.functions import REMEMBERING
+from cflstat.data.formula.syntax import quote
 from cflstat.data.study import StudyColumns
 from cflstat.data.table import Table
 from cflstat.errors import CflstatError
@@ -21,8 +18,6 @@ from cflstat.limits import MAX_LEVELS
 from cflstat.records import Settings
 from cflstat.runtime import child_seed, stream
 from cflstat.streaming.passes import bundles_of, total
-
-_REMEMBERS = re.compile(rf"\b({'|'.join(REMEMBERING)})\s*\(")
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,11 +63,12 @@ def _count(settings: Settings, partition: pd.DataFrame) -> Census:
     fixed = [
         text
         for text in (*formula.outcomes, *formula.variables)
-        if text not in numbers and not _REMEMBERS.search(text)
+        if text not in numbers and not formula.expressions[text].summarises
     ]
 
     def evaluated(texts: Iterable[str]) -> list[Column]:
-        return [one for text in texts if len(table) for one in evaluate(text, table, {})]
+        own = replace(formula, memory={}, fitted=True)  # a partition may lack any level
+        return [one for text in texts if len(table) for one in own.columns(text, table)]
 
     given.drop_incomplete(rows, evaluated(formula.outcomes))
     kept = np.flatnonzero(rows.kept)

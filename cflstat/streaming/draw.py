@@ -9,6 +9,7 @@ import pandas as pd
 
 from cflstat.data.column import Column
 from cflstat.data.sample import Sample
+from cflstat.data.study import Study
 from cflstat.data.table import Table
 from cflstat.errors import CflstatError, listing
 from cflstat.records import Settings
@@ -98,7 +99,7 @@ def draw_learning_rows(table: Any, settings: Settings) -> Drawn:
     partitions = table[list(dict.fromkeys(needed))].to_delayed()
     census = take_census(partitions, settings)
     selection = _select(census, settings)
-    parts = total(partial(_pick, selection, study.cluster), partitions, census.starts)
+    parts = total(partial(_pick, selection, study), partitions, census.starts)
     return Drawn(partitions, census, selection, Table(_joined(parts)))
 
 
@@ -128,9 +129,10 @@ def _select(census: Census, settings: Settings) -> Selection:
     return Selection(settings.seed, MOST_TRAINING_ROWS / sizes[first].sum(), chosen)
 
 
-def _pick(selection: Selection, cluster: str | None, partition: pd.DataFrame) -> list[pd.DataFrame]:
+def _pick(selection: Selection, study: Study, partition: pd.DataFrame) -> list[pd.DataFrame]:
     table = Table(partition)
-    return [partition[selection.drawn(table, table.factor(cluster) if cluster else None)]]
+    cluster = study.factor(study.cluster, table) if study.cluster else None
+    return [partition[selection.drawn(table, cluster)]]
 
 
 def _joined(parts: list[pd.DataFrame]) -> pd.DataFrame:

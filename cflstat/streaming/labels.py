@@ -4,7 +4,7 @@ from typing import Any
 
 import pandas as pd
 
-from cflstat.data.formula import Formula
+from cflstat.data.formula.model import Formula
 from cflstat.data.table import Table
 from cflstat.records import Model
 

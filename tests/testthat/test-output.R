@@ -17,7 +17,7 @@ test_that("files are read, and tables and reports written", {
   trial <- make_trial()[c("x0", "d", "y")]
   utils::write.csv2(trial, path <- tempfile(fileext = ".csv"), row.names = FALSE)
   expect_equal(cfl_read(path, decimal = ","), trial)
-  expect_match(cfl_table(fit, "latex"), sprintf("%.3f", coef(cfl_ate(fit))), fixed = TRUE)
+  expect_match(cfl_table(fit, "latex"), sprintf("%.3f", coef(fit)[[2]]), fixed = TRUE)
   expect_match(cfl_table(cfl_contrasts(fit), "html"), "macrostate 2 - 1")
   expect_match(cfl_table(data.frame(a = "50% <b>"), "html"), "50% &lt;b&gt;")
   page <- function(path) paste(readLines(path), collapse = "")

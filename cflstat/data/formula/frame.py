@@ -1,4 +1,4 @@
-"""The evaluated right-hand side of a formula, and the regressors that it stands for."""
+"""The evaluated right-hand side of a formula."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,8 +8,10 @@ from math import prod
 import numpy as np
 
 from cflstat.data.column import Column
+from cflstat.data.formula.design import Block, Terms, blocks_of
+from cflstat.data.formula.terms import check_width
 from cflstat.errors import CflstatError
-from cflstat.limits import MAX_COVARIATES, MAX_LEVELS
+from cflstat.limits import MAX_LEVELS
 
 # A factor with more levels than this, and under two rows a level, identifies rows.
 _FEW_LEVELS = 20
@@ -22,15 +24,30 @@ class ModelFrame:
     terms: tuple[tuple[str, ...], ...]
     values: dict[str, list[Column]]
 
-    def covariates(self) -> list[Column]:
-        """Each variable once, then the products of numeric ones.
+    @property
+    def variables(self) -> list[Column]:
+        return [column for group in self.values.values() for column in group]
 
-        Learners find interactions with factors by themselves, so those add no column.
+    @property
+    def positions(self) -> Terms:
+        """The terms, with each variable as the positions of its columns in `variables`."""
+        ends = np.cumsum([len(group) for group in self.values.values()]).tolist()
+        spans = {
+            text: tuple(range(end - len(group), end))
+            for (text, group), end in zip(self.values.items(), ends, strict=True)
+        }
+        return tuple(tuple(spans[text] for text in term) for term in self.terms)
+
+    def covariates(self) -> list[Column]:
+        """The `variables`, then the products of numeric ones.
+
+        Products with factors add no column here: see `design` and `learn.features`.
         """
-        columns = [column for group in self.values.values() for column in group]
+        columns = self.variables
         for term in self.terms:
             parts = [self.values[text] for text in term]
             if len(term) > 1 and all(part[0].levels is None for part in parts):
+                check_width(len(columns) + prod(map(len, parts)))
                 columns += _products(parts)
         return columns
 
@@ -43,26 +60,9 @@ class ModelFrame:
             refuse_id(group[0])
         return ModelFrame(self.terms, values)
 
-    def regressors(self, rows: np.ndarray | slice = slice(None)) -> list[Column]:
-        """Numeric columns that, with an intercept, span R's model matrix."""
-        present = {frozenset(term) for term in (*self.terms, ())}
-        columns: list[Column] = []
-        for term in self.terms:
-            widths = (sum(len(c.levels or "x") for c in self.values[text]) for text in term)
-            check_width(len(columns) + prod(widths))
-            # As in R, a factor keeps its first level unless the term without it is present.
-            parts = [
-                [
-                    indicator
-                    for column in self.values[text]
-                    for indicator in column.take(rows).indicators(
-                        frozenset(term) - {text} in present
-                    )
-                ]
-                for text in term
-            ]
-            columns += parts[0] if len(parts) == 1 else _products(parts)
-        return columns
+    def blocks(self, rows: np.ndarray | slice = slice(None)) -> list[Block]:
+        """With an intercept, they span R's model matrix."""
+        return blocks_of([column.take(rows) for column in self.variables], self.positions)
 
 
 def refuse_id(column: Column) -> None:
@@ -72,14 +72,6 @@ def refuse_id(column: Column) -> None:
             f"{column.name!r} has {levels:,} levels in {rows:,} rows, so it looks like an id."
             " Leave it out of the formula (after `.`, subtract it), or pass it as cluster=."
             f" A factor needs two rows a level and at most {MAX_LEVELS:,} levels."
-        )
-
-
-def check_width(columns: int) -> None:
-    if columns > MAX_COVARIATES:
-        raise CflstatError(
-            f"The formula expands to over {MAX_COVARIATES:,} columns, which is the limit."
-            " Name fewer covariates or interactions."
         )
 
 

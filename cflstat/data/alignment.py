@@ -1,0 +1,56 @@
+"""Whether a table that is handed back to a fit still has the fit's rows, in their places."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from cflstat.data.column import Column
+from cflstat.data.formula.model import Formula
+from cflstat.data.sample import Sample
+from cflstat.data.table import Table
+from cflstat.errors import CflstatError
+
+# A table may have been through a file that keeps fewer digits.
+_TOLERANCE = 1e-5
+
+
+def check_aligned(table: Table, sample: Sample, formula: Formula) -> None:
+    """Every variable of the fit that the table can give must equal the one that was stored."""
+    stored = {one.name: one for one in (*sample.outcomes, *sample.covariates)}
+    stored |= {one.name: one for one in (sample.treatment, sample.instrument) if one is not None}
+    compared = False
+    for column in _recomputed(table, sample, formula):
+        if column.name in stored:
+            compared = True
+            if differing := _differences(stored[column.name], column.take(sample.rows)):
+                raise CflstatError(
+                    f"data= is not the fitted table: {column.name!r} differs in {differing:,} rows."
+                    " If it was sorted or changed since the fit, restore it or refit. For effects"
+                    " on fresh rows, use validate()."
+                )
+    if not compared:
+        raise CflstatError(
+            "data= has none of the fit's columns, so nothing shows that its rows are in the same"
+            " order. Pass the whole table that was fitted, with any new columns added."
+        )
+
+
+def _recomputed(table: Table, sample: Sample, formula: Formula) -> Iterator[Column]:
+    for text, expression in formula.expressions.items():
+        if all(name in table for name in expression.columns):
+            yield from formula.columns(text, table)
+    for factor in (sample.treatment, sample.instrument):
+        if factor is not None and factor.name in table:
+            yield table.factor(factor.name)
+
+
+def _differences(stored: Column, given: Column) -> int:
+    """Factors agree if they split the rows alike, since levels may have been renamed or pooled."""
+    if stored.levels is None and given.levels is None:
+        slack = _TOLERANCE * np.nanstd(stored.values) if not stored.missing.all() else 0
+        same = np.isclose(stored.values, given.values, _TOLERANCE / 100, slack, equal_nan=True)
+        return int((~same).sum())
+    own, theirs = stored.as_factor().codes, given.as_factor().codes + 1
+    partner = np.zeros(theirs.max() + 1, np.intp)
+    partner[theirs] = own
+    return int((partner[theirs] != own).sum())

@@ -1,0 +1,1 @@
+"""Formulas with the grammar and the meaning that they have in R."""

@@ -1,0 +1,195 @@
+"""R's grammar for expressions, with the precedence of its `?Syntax` page, as a tree."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cache, lru_cache
+from typing import Any
+
+from cflstat.errors import CflstatError
+
+NAME = re.compile(r"`[^`]+`|(?:[^\W\d]|\.(?!\d))[\w.]*")
+_CONSTANTS: dict[str, bool | float | None] = {
+    "TRUE": True, "FALSE": False, "True": True, "False": False, "Inf": float("inf"),
+    "NA": None, "NaN": None, "NA_real_": None, "NA_integer_": None, "NA_character_": None,
+}  # fmt: skip
+_MOST_DEPTH = 60
+_ESCAPES = {"n": "\n", "t": "\t", "r": "\r", "\\": "\\", '"': '"', "'": "'"}
+
+# From the loosest operator to the tightest. `!` is an atom that takes all that it can to its
+# right, because the parser shifts where it could also reduce. So z * !b + 1 is z * !(b + 1).
+_GRAMMAR = rf"""
+?start: either | either "~" either -> binary | "~" either -> unary
+?either: both (("|" | "||") both)*
+?both: comparison (("&" | "&&") comparison)*
+?comparison: sum | sum ("<" | "<-" | "<=" | ">" | ">=" | "==" | "!=") sum -> binary
+?sum: product (("+" | "-") product)*
+?product: special (("*" | "/") special)*
+?special: sequence (SPECIAL sequence)*
+?sequence: signed (":" signed)*
+?signed: power | ("+" | "-") signed -> unary
+?power: atom | atom ("^" | "**") signed -> binary
+?atom: NUMBER -> number | STRING -> string | NAME -> name | "(" either ")" -> bracketed
+     | (NAME "::")? NAME "(" (argument ("," argument)*)? ")" -> call
+     | "!" comparison -> unary
+argument: (NAME "=")? either
+
+NAME: /{NAME.pattern}/
+NUMBER: /([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?L?/
+STRING: /"([^"\\]|\\.)*"|'([^'\\]|\\.)*'/
+SPECIAL: /%[^%]*%/
+%ignore /\s+/
+"""
+
+
+class UnsupportedError(CflstatError):
+    """Valid R, perhaps, but beyond what is evaluated here. From R, R then evaluates it."""
+
+
+@dataclass(frozen=True)
+class Node:
+    """`span` is where it stands in the text. Nodes are equal however they were spaced."""
+
+    span: tuple[int, int] = field(compare=False)
+
+
+@dataclass(frozen=True)
+class Name(Node):
+    name: str
+
+
+@dataclass(frozen=True)
+class Constant(Node):
+    """None is NA."""
+
+    value: bool | float | str | None
+
+
+@dataclass(frozen=True)
+class Call(Node):
+    """A function, a bracket or a sign. `keywords` has each argument's name, or ""."""
+
+    function: str
+    arguments: tuple[Node, ...]
+    keywords: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Chain(Node):
+    """Operands with an operator between each two, applied from the left."""
+
+    arguments: tuple[Node, ...]
+    operators: tuple[str, ...]
+
+
+def quote(name: str) -> str:
+    """The expression that stands for a column, whatever its name."""
+    plain = NAME.fullmatch(name) and name not in _CONSTANTS and name != "." and "`" not in name
+    return name if plain else f"`{name}`"
+
+
+@lru_cache(maxsize=256)
+def parse(text: str) -> Node:
+    if NAME.fullmatch(text):
+        return _name((0, len(text)), text)
+    from lark import UnexpectedInput
+
+    try:
+        tree = _parser().parse(text)
+    except UnexpectedInput as error:
+        at = error.pos_in_stream or 0
+        ended = getattr(getattr(error, "token", None), "type", "") == "$END"
+        place = "it ends too soon" if ended else f"{text[at : at + 12]!r} is unexpected there"
+        raise UnsupportedError(
+            f"Cannot read {text!r:.200}: {place}. Check its brackets and operators, join terms"
+            " with +, and put a name with spaces or symbols in backticks."
+        ) from None
+    if max(depth for _, depth in _nested(tree)) > _MOST_DEPTH:
+        raise UnsupportedError(f"The formula nests over {_MOST_DEPTH} levels deep. Simplify it.")
+    return tree
+
+
+def names_in(tree: Node) -> list[Name]:
+    """From left to right."""
+    return [node for node, _ in _nested(tree) if isinstance(node, Name)]
+
+
+def calls_in(tree: Node) -> list[Call]:
+    return [node for node, _ in _nested(tree) if isinstance(node, Call)]
+
+
+def _nested(tree: Node) -> Iterator[tuple[Node, int]]:
+    waiting = [(tree, 1)]
+    while waiting:
+        node, depth = waiting.pop()
+        yield node, depth
+        waiting += [(child, depth + 1) for child in getattr(node, "arguments", ())[::-1]]
+
+
+def _name(span: tuple[int, int], text: str) -> Node:
+    return Constant(span, _CONSTANTS[text]) if text in _CONSTANTS else Name(span, text.strip("`"))
+
+
+def _unescaped(found: re.Match[str]) -> str:
+    if len(found[1]) > 1 and not 0xD800 <= int(found[1][1:], 16) <= 0xDFFF:
+        return chr(int(found[1][1:], 16))
+    if found[1] not in _ESCAPES:
+        raise UnsupportedError(f"Text in a formula cannot hold {found[0]}. Double the backslash.")
+    return _ESCAPES[found[1]]
+
+
+def _span(parts: list[Any]) -> tuple[int, int]:
+    first, last = (
+        getattr(p, "span", None) or (p.start_pos, p.end_pos) for p in (parts[0], parts[-1])
+    )
+    return first[0], last[1]
+
+
+class _Builder:
+    """A method for each rule of the grammar, which takes its tokens and finished nodes."""
+
+    def binary(self, parts: list[Any]) -> Node:
+        operators = tuple("^" if one == "**" else str(one) for one in parts[1::2])
+        return Chain(_span(parts), tuple(parts[::2]), operators)
+
+    either = both = sum = product = special = sequence = binary
+
+    def unary(self, parts: list[Any]) -> Node:
+        return Call(_span(parts), str(parts[0]), (parts[1],), ("",))
+
+    bracketed = unary
+
+    def number(self, parts: list[Any]) -> Node:
+        digits = parts[0].removesuffix("L")
+        if digits.isdecimal() and (len(digits) > 300 or int(digits) != float(digits)):
+            raise CflstatError(f"{digits:.30} has too many digits to be exact. Put it in quotes.")
+        return Constant(_span(parts), float(digits))
+
+    def string(self, parts: list[Any]) -> Node:
+        return Constant(_span(parts), re.sub(r"\\(u[0-9a-fA-F]{4}|.)", _unescaped, parts[0][1:-1]))
+
+    def name(self, parts: list[Any]) -> Node:
+        return _name(_span(parts), str(parts[0]))
+
+    def argument(self, parts: list[Any]) -> tuple[str, Node]:
+        return (parts[0].strip("`") if len(parts) > 1 else ""), parts[-1]
+
+    def call(self, parts: list[Any]) -> Node:
+        function = "".join(parts[: parts.index("(")]).replace("`", "")
+        pairs = [part for part in parts if isinstance(part, tuple)]
+        keywords, arguments = zip(*pairs, strict=True) if pairs else ((), ())
+        return Call(_span(parts), function, arguments, keywords)
+
+
+@cache
+def _parser() -> Any:
+    from lark import Lark
+
+    return Lark(
+        _GRAMMAR,
+        parser="lalr",
+        lexer="basic",
+        keep_all_tokens=True,
+        maybe_placeholders=False,
+        transformer=_Builder(),
+    )

@@ -1,0 +1,44 @@
+"""A sheet of a workbook."""
+
+import pandas as pd
+
+from cflstat.data.column import label
+from cflstat.data.io.layout import HEAD_ROWS, find_layout, total_rows, without_empty_parts
+from cflstat.data.io.request import USUAL_MISSING, Request
+from cflstat.data.series import kind_of
+
+
+def read_sheet(request: Request) -> pd.DataFrame:
+    with pd.ExcelFile(request.path, engine="calamine") as book:
+        cells = pd.read_excel(
+            book,
+            request.chosen(book.sheet_names, "sheet"),
+            header=None,
+            skiprows=request.skip,
+            na_filter=False,
+            dtype=object,  # or pandas would turn text codes such as 007 into numbers
+        )
+    head = [[label(cell) for cell in row] for row in cells.head(HEAD_ROWS).to_numpy()]
+    layout = find_layout(head, request.skip, request.header_rows, request.missing.everywhere)
+    request.missing.check_names(layout.names)
+    cells = cells.iloc[layout.start :].reset_index(drop=True)
+
+    def typed(rows: pd.DataFrame) -> pd.DataFrame:
+        columns = (_typed(rows[at], name, request) for at, name in enumerate(layout.names))
+        return pd.DataFrame(dict(enumerate(columns))).set_axis(layout.names, axis=1)
+
+    frame = typed(cells)
+    if totals := total_rows(frame):
+        frame = typed(cells.drop(index=totals).reset_index(drop=True))
+    frame = without_empty_parts(frame)
+    if layout.descriptions:
+        frame.attrs["variable_labels"] = layout.descriptions
+    return frame
+
+
+def _typed(cells: pd.Series, name: str, request: Request) -> pd.Series:
+    stripped = [cell.strip() if isinstance(cell, str) else cell for cell in cells]
+    cells = pd.Series(stripped, dtype=object)
+    cells = cells.mask(request.missing.marks(name, cells) | (cells == ""))
+    unmarked = cells.mask(cells.isin(USUAL_MISSING))
+    return (cells if kind_of(unmarked) == "text" else unmarked).infer_objects()

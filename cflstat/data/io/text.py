@@ -1,0 +1,224 @@
+"""Delimited text. Arrow parses it in one strict call, which keeps every row or fails."""
+
+import csv
+import io
+import re
+from contextlib import suppress
+from itertools import islice
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from cflstat.data.io.layout import HEAD_ROWS, Layout, find_layout, total_rows, without_empty_parts
+from cflstat.data.io.request import USUAL_MISSING, Request
+from cflstat.data.labelled import masked
+from cflstat.data.table import from_arrow
+from cflstat.errors import CflstatError
+from cflstat.runtime import in_threads
+
+_SEPARATORS = ",;\t|"
+_SNIFFED_CHARACTERS = 20_000
+_PROBED_CELLS = 200
+_LOGICALS = pa.array(["TRUE", "FALSE", "True", "False", "true", "false"])
+# Any other order of day and month would be a guess, so only ISO 8601 is a date.
+_TIME_TYPES = (pa.timestamp("us"), pa.timestamp("us", "UTC"))
+
+
+def read_text(request: Request) -> pd.DataFrame:
+    try:
+        separator, layout, lines = _head(request)
+        cells = _cells(request, separator, layout.names, lines)
+    except (UnicodeError, pa.ArrowInvalid) as error:
+        if not isinstance(error, UnicodeError) and "UTF8" not in str(error):
+            raise
+        raise CflstatError(
+            f"is not {request.encoding or 'UTF-8'} text. Give encoding='latin-1', or 'cp1252' or"
+            " 'utf-16' as Windows may have saved it, or check that it is not another kind of file."
+        ) from error
+    request.missing.check_names(layout.names)
+    frame = _typed_table(cells, layout.names, request)
+    if totals := total_rows(frame):
+        frame = _typed_table(cells.filter(~frame.index.isin(totals)), layout.names, request)
+    frame = without_empty_parts(frame)
+    if layout.descriptions:
+        frame.attrs["variable_labels"] = layout.descriptions
+    return frame
+
+
+def _head(request: Request) -> tuple[str, Layout, int]:
+    """The separator, the layout, and the number of lines above the data."""
+    skip = request.skip or 0
+    with io.TextIOWrapper(
+        pa.input_stream(str(request.path)), request.encoding or "utf-8", newline=""
+    ) as file:
+        lines = list(islice(file, skip, skip + 20 * HEAD_ROWS))
+    lines[:1] = [line.removeprefix("\ufeff") for line in lines[:1]]
+    if "\0" in "".join(lines[:HEAD_ROWS]):
+        raise UnicodeError
+    separator = request.separator or _separator(lines[:HEAD_ROWS])
+    reader = csv.reader(lines, delimiter=separator)
+    head, ends = [], []
+    with suppress(csv.Error):  # a cell past the module's limit ends the head, but not the table
+        for row in islice(reader, HEAD_ROWS):
+            head.append(row)
+            ends.append(reader.line_num)
+    layout = find_layout(head, request.skip, request.header_rows, request.missing.everywhere)
+    if len(layout.names) < 2 and request.separator is None:
+        raise CflstatError(
+            "does not split into two or more columns. If it has an unusual separator, give"
+            " separator=. If it has one column, give separator=','."
+        )
+    return separator, layout, skip + ends[layout.start - 1]
+
+
+def _separator(lines: list[str]) -> str:
+    filled = [line.rstrip("\r\n").replace("'", "") for line in lines if line.strip()]
+    # Text in quotes may hold anything, and a title has no separator.
+    bare = re.sub(r'"[^"]*"', "x", "\n".join(filled)).split("\n")
+    separated = [line for line in bare if any(mark in line for mark in _SEPARATORS)]
+    sample, marks = (separated, _SEPARATORS) if 2 * len(separated) >= len(bare) else (bare, " ")
+    count = max(_SNIFFED_CHARACTERS // max(map(len, sample), default=1), 2)
+    try:
+        return csv.Sniffer().sniff("\n".join(sample[:count]), marks).delimiter
+    except csv.Error:
+        return max(marks, key="".join(sample).count)  # so that the uneven row can be named
+
+
+def _cells(request: Request, separator: str, names: list[str], skipped: int) -> pa.Table:
+    """Every cell as text, or null. A mark of missing that stands in quotes is text."""
+    uneven: list[Any] = []
+
+    def on_uneven(row: Any) -> str:
+        if not row.text.replace(separator, "").strip():
+            return "skip"
+        uneven.append(row)
+        return "error"
+
+    keys = [str(at) for at in range(len(names))]
+    try:
+        cells = pyarrow.csv.read_csv(
+            str(request.path),
+            pyarrow.csv.ReadOptions(
+                skip_rows=skipped,
+                column_names=keys,
+                encoding=request.encoding or "utf8",
+                block_size=2**22,
+            ),
+            pyarrow.csv.ParseOptions(
+                delimiter=separator, newlines_in_values=True, invalid_row_handler=on_uneven
+            ),
+            pyarrow.csv.ConvertOptions(
+                column_types=dict.fromkeys(keys, pa.string()),
+                null_values=["", *request.missing.everywhere],
+                strings_can_be_null=True,
+                quoted_strings_can_be_null=False,
+            ),
+        )
+    except pa.ArrowInvalid:
+        if not uneven:
+            raise
+        row = uneven[0]
+        raise CflstatError(
+            f"has a row of {row.actual_columns} fields under a header of {row.expected_columns},"
+            f" split at {separator!r}: {row.text!r:.80}. The file may be cut short, or hold notes,"
+            " a second table or a stray quote. Mend or remove that row. If the separator is wrong,"
+            " give separator=; if the header is a title, give skip=."
+        ) from None
+    return cells
+
+
+def _typed_table(cells: pa.Table, names: list[str], request: Request) -> pd.DataFrame:
+    def column(at: int) -> pd.Series:
+        series = from_arrow(_typed(cells.column(at), names[at], request, len(names)))
+        if series.dtype.kind not in "iuf":
+            return series
+        marked = request.missing.marks(names[at], series, request.decimal)
+        return masked(series, marked)
+
+    frame = pd.DataFrame(dict(enumerate(in_threads(column, range(len(names))))), copy=False)
+    return frame.set_axis(names, axis=1)
+
+
+def _typed(cells: pa.ChunkedArray, name: str, request: Request, width: int) -> pa.ChunkedArray:
+    """Integers, numbers, logicals or times if every cell is one, and otherwise text."""
+    if (plain := _converted(cells, request.decimal)) is not None:
+        return plain
+    trimmed = pc.utf8_trim_whitespace(cells)
+    marks = request.missing.texts(name)
+    if (
+        found := _converted(_without(trimmed, [*marks, *USUAL_MISSING]), request.decimal)
+    ) is not None:
+        return found
+    _refuse_swallowed_rows(trimmed, name, width)
+    padded = pc.and_(pc.not_equal(trimmed, cells), pc.is_in(trimmed, pa.array(marks, pa.string())))
+    own = [
+        mark
+        for mark in marks
+        if mark not in USUAL_MISSING or mark in request.missing.by_column.get(name, ())
+    ]
+    return pc.if_else(padded, None, _without(trimmed, ["", *own]))
+
+
+def _without(cells: pa.ChunkedArray, marks: list[str]) -> pa.ChunkedArray:
+    return pc.if_else(pc.is_in(cells, pa.array(marks, pa.string())), None, cells)
+
+
+def _converted(cells: pa.ChunkedArray, decimal: str) -> pa.ChunkedArray | None:
+    """The first cells are tried first, since a failure on all of them is slow."""
+    some = cells.slice(0, _PROBED_CELLS).drop_null()
+    if len(some) < len(cells) and len(some) and _converted_whole(some, decimal) is None:
+        return None
+    return _converted_whole(cells, decimal)
+
+
+def _converted_whole(cells: pa.ChunkedArray, decimal: str) -> pa.ChunkedArray | None:
+    if cells.null_count == len(cells):
+        return cells.cast(pa.float64())
+    some = cells.slice(0, _PROBED_CELLS)
+    if _all(pc.match_substring_regex(some, r"^[-+]?[0-9]+$")) and _all(
+        pc.ascii_is_decimal(digits := pc.ascii_ltrim(cells, "-+"))
+    ):
+        # Codes such as 007, and ids too long for an integer, stay as they are written.
+        if pc.any(
+            pc.and_(pc.starts_with(cells, "0"), pc.greater(pc.binary_length(digits), 1))
+        ).as_py():
+            return None
+        return _cast(pc.ascii_ltrim(cells, "+"), pa.int64(), pa.uint64())
+    if _all(pc.is_in(some.drop_null(), _LOGICALS)) and _all(pc.is_in(cells.drop_null(), _LOGICALS)):
+        return cells.cast(pa.bool_())
+    if decimal == ".":
+        return _cast(cells, pa.float64(), *_TIME_TYPES)
+    if pc.any(pc.match_substring(cells, ".")).as_py():
+        return _cast(cells, *_TIME_TYPES)
+    return _cast(pc.replace_substring(cells, ",", "."), pa.float64(), *_TIME_TYPES)
+
+
+def _all(flags: pa.ChunkedArray) -> bool:
+    return pc.all(flags, min_count=0).as_py()
+
+
+def _cast(cells: pa.ChunkedArray, *types: pa.DataType) -> pa.ChunkedArray | None:
+    for kind in types:
+        with suppress(pa.ArrowInvalid):
+            cells.slice(0, _PROBED_CELLS).cast(kind)
+            return cells.cast(kind)
+    return None
+
+
+def _refuse_swallowed_rows(cells: pa.ChunkedArray, name: str, width: int) -> None:
+    """A quote that opens a cell and is never closed takes in the rows up to the next quote."""
+    for cell in cells.filter(pc.match_substring(cells, "\n")).to_pylist():
+        later = [line for line in cell.splitlines()[1:] if line.strip()]
+        for mark in _SEPARATORS:
+            rows = [line.split(mark) for line in later]
+            if rows and all(
+                len(row) == width > 1 and any(re.fullmatch(r"-?[\d.]+", one) for one in row)
+                for row in rows
+            ):
+                raise CflstatError(
+                    f"has a cell of {name!r} that holds {len(rows):,} further rows, after"
+                    f" {cell.splitlines()[0]!r:.60}. Close or remove the quote that opens it."
+                )
