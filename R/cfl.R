@@ -66,7 +66,7 @@ cfl <- function(formula, data, treatment = NULL, reference = NULL, propensity = 
     "seed", "n_jobs", "device", "progress"
   )))
   if (is.character(original)) {
-    if (length(design$computed)) abort("For a Parquet folder, each design option must name columns.")
+    if (length(design$computed)) abort("For a Parquet folder, design options must name columns.")
     text <- formula_text(given[[1]])
     return(call_python("cfl", c(formula = text, data = full_path(original), options)))
   }
@@ -124,7 +124,8 @@ cfl_save <- function(fit, path, include_data = FALSE, include_model = TRUE) {
 #' @rdname cfl_save
 #' @export
 cfl_load <- function(path, functions = list()) {
-  if (length(functions) && !(is.list(functions) && all(nzchar(names(functions) %or% "")) && all(vapply(functions, is.function, TRUE)))) {
+  named <- is.list(functions) && sum(nzchar(names(functions))) == length(functions)
+  if (!named || !all(vapply(functions, is.function, TRUE))) {
     abort("`functions` must be a named list of functions, such as list(cube = cube).")
   }
   fit <- call_python("load_fit", list(path = full_path(path)))

@@ -25,7 +25,9 @@ named_columns <- function(names, data, what) {
     abort("The data has no column '", absent[1], "'. The closest is '", close, "'.")
   }
   repeated <- intersect(names, names(data)[duplicated(names(data))])
-  if (length(repeated)) abort("Several columns are named '", repeated[1], "'. Rename all but one.")
+  if (length(repeated)) {
+    abort("Several columns are named '", repeated[1], "'. Rename all but one.")
+  }
   places <- match(sent_name(names), sent_name(names(data)))
   stats::setNames(as.list(data)[places], sent_name(names))
 }
@@ -41,7 +43,12 @@ joining_operators <- function(option) {
 
 # Whether only these operators, and no constant, stand between the variables.
 joins_variables <- function(code, operators) {
-  if (!is_call_to(code, c(term_operators, "%%", "%/%", "<", ">", "<=", ">=", "==", "!=", "&", "|", "!"))) {
+  if (
+    !is_call_to(
+      code,
+      c(term_operators, "%%", "%/%", "<", ">", "<=", ">=", "==", "!=", "&", "|", "!")
+    )
+  ) {
     return(is.language(code))
   }
   parts <- vapply(as.list(code)[-1], joins_variables, TRUE, operators)
@@ -51,14 +58,18 @@ joins_variables <- function(code, operators) {
 # What an argument stands for: `columns` to send, `texts` that name them, and `computed` code.
 columns_of <- function(code, data, env, option) {
   what <- paste0("`", option, "`")
-  if (is.name(code) && as.character(code) %in% names(data)) code <- as.character(code)
+  if (is.name(code) && as.character(code) %in% names(data)) {
+    code <- as.character(code)
+  }
   if (is_call_to(code, c("c", "cbind"))) {
     return(merged(lapply(unname(as.list(code)[-1]), columns_of, data, env, option)))
   }
   if (is_call_to(code, term_operators) && joins_variables(code, joining_operators(option))) {
     return(joined_columns(code, data, env, option))
   }
-  if (option == "absorb" && is_call_to(code, c("[", "[[")) && deparse1(code[[2]]) %in% names(data)) {
+  if (
+    option == "absorb" && is_call_to(code, c("[", "[[")) && deparse1(code[[2]]) %in% names(data)
+  ) {
     abort("`absorb` takes no varying slopes. Put ", deparse1(code[[3]]), " in the formula instead.")
   }
   value <- value_of(code, data, env, what)
@@ -70,7 +81,10 @@ columns_of <- function(code, data, env, option) {
     list()
   } else if (NROW(value) == nrow(data)) {
     name <- sent_name(if (is.language(code)) deparse1(code) else option)
-    c(with_texts(stats::setNames(list(value), name)), list(computed = stats::setNames(list(code), name)))
+    c(
+      with_texts(stats::setNames(list(value), name)),
+      list(computed = stats::setNames(list(code), name))
+    )
   } else {
     text_columns(value, data, env, option)
   }
@@ -92,9 +106,15 @@ text_columns <- function(texts, data, env, option) {
 formula_columns <- function(formula, data, option) {
   right <- formula[[length(formula)]]
   allowed <- c("+", joining_operators(option), if (option == "adjust") "*")
-  if (length(formula) != 2 || !joins_variables(right, allowed) && is_call_to(right, c(term_operators, "|"))) {
+  if (
+    length(formula) != 2 ||
+      !joins_variables(right, allowed) && is_call_to(right, c(term_operators, "|"))
+  ) {
     abort(
-      "`", option, "` takes a one-sided formula whose variables are joined by ", toString(unique(allowed)),
+      "`",
+      option,
+      "` takes a one-sided formula whose variables are joined by ",
+      toString(unique(allowed)),
       ". Put a calculation inside I()."
     )
   }
@@ -102,7 +122,9 @@ formula_columns <- function(formula, data, option) {
     return(columns_of(right, data, environment(formula), option))
   }
   found <- joined_columns(right, data, environment(formula), option)
-  if (is.null(joining_operators(option))) found$texts <- names(found$columns)
+  if (is.null(joining_operators(option))) {
+    found$texts <- names(found$columns)
+  }
   found
 }
 

@@ -9,7 +9,9 @@ is_call_to <- function(code, functions) {
 
 evaluated <- function(code, what) {
   tryCatch(code, error = function(error) {
-    if (inherits(error, "cflstat_error")) stop(error)
+    if (inherits(error, "cflstat_error")) {
+      stop(error)
+    }
     abort("Cannot evaluate ", what, ": ", first_line(conditionMessage(error)), ". Check the names.")
   })
 }
@@ -52,7 +54,9 @@ with_constants <- function(code, data, env) {
 code_text <- function(code) deparse1(code, control = c("keepNA", "digits17", "showAttributes"))
 
 called_functions <- function(code) {
-  if (is.call(code)) unique(c(deparse1(code[[1]]), unlist(lapply(as.list(code)[-1], called_functions))))
+  if (is.call(code)) {
+    unique(c(deparse1(code[[1]]), unlist(lapply(as.list(code)[-1], called_functions))))
+  }
 }
 
 # Whether the code's functions and columns mean to R what they mean to Python.
@@ -60,14 +64,18 @@ is_ordinary <- function(code, data, env) {
   is_stock <- function(name) {
     found <- get0(name, env, mode = "function")
     home <- if (!is.null(found)) environmentName(environment(found) %or% baseenv())
-    is.null(home) || home %in% c("base", "stats", "splines", "haven", "forcats", "survival", "bit64")
+    is.null(home) ||
+      home %in% c("base", "stats", "splines", "haven", "forcats", "survival", "bit64")
   }
   known <- c(
-    "numeric", "integer", "logical", "character", "factor", "ordered", "Date", "IDate", "AsIs", "double",
-    "integer64", "haven_labelled", "haven_labelled_spss", "vctrs_vctr", "cfl_labelled", "labelled"
+    "numeric", "integer", "logical", "character", "factor", "ordered", "Date", "IDate", "AsIs",
+    "double", "integer64", "haven_labelled", "haven_labelled_spss", "vctrs_vctr", "cfl_labelled",
+    "labelled"
   )
   read <- columns_read(code, data)
-  length(read) && setequal(read, variables_in(code)) && all(unlist(lapply(data[read], class)) %in% known) &&
+  length(read) &&
+    setequal(read, variables_in(code)) &&
+    all(unlist(lapply(data[read], class)) %in% known) &&
     all(vapply(called_functions(code), is_stock, TRUE))
 }
 
@@ -98,14 +106,18 @@ value_of <- function(code, data, env, what, new_rows = FALSE) {
     })
     labelled <- intersect(labelled, variables_in(code))
   }
-  if (length(labelled)) requireNamespace("haven", quietly = TRUE)
+  if (length(labelled)) {
+    requireNamespace("haven", quietly = TRUE)
+  }
   mask <- named_columns(read, data, what)
   mask[sent_name(labelled)] <- lapply(data[labelled], without_missing_codes)
   value <- evaluated(eval(code, stats::setNames(mask, read), env), what)
   if (is.call(code) && is.numeric(value) && NROW(value) == nrow(data)) {
     # Python refuses codes that mean no answer, wherever they have become numbers.
     counted <- data[stats::complete.cases(value), labelled, drop = FALSE]
-    for (name in labelled) in_python(call("as.numeric", as.name(name)), counted, baseenv(), deparse1(code))
+    for (name in labelled) {
+      in_python(call("as.numeric", as.name(name)), counted, baseenv(), deparse1(code))
+    }
   }
   value
 }
@@ -113,12 +125,14 @@ value_of <- function(code, data, env, what, new_rows = FALSE) {
 without_missing_codes <- function(x) {
   codes <- as.vector(unclass(x))
   range <- attr(x, "na_range") %or% c(Inf, -Inf)
-  coded <- codes %in% attr(x, "na_values") | (is.numeric(codes) & codes >= range[1] & codes <= range[2])
+  coded <- codes %in%
+    attr(x, "na_values") |
+    (is.numeric(codes) & codes >= range[1] & codes <= range[2])
   `attributes<-`(replace(codes, which(coded), NA), attributes(x))
 }
 
 # The code with whatever it finds in all rows, such as a mean, knots or levels, written in.
-frozen <- function(code, data, env) {
+frozen <- function(code, data, env, nested = FALSE) {
   if (!is.call(code) || !length(columns_read(code, data))) {
     return(code)
   }
@@ -127,12 +141,13 @@ frozen <- function(code, data, env) {
     if (is.atomic(value) && length(value) && NROW(value) != nrow(data)) {
       return(value)
     }
-    if (is_call_to(code, c("factor", "as.factor")) && length(code) == 2) {
+    # A fit knows a term's own levels by name, but as.numeric(factor(x)) needs their order.
+    if (nested && is_call_to(code, c("factor", "as.factor")) && length(code) == 2) {
       code <- call("factor", code[[2]], levels = levels(value))
     }
     code <- stats::makepredictcall(value, code)
   }
-  with_arguments(code, function(part) frozen(part, data, env))
+  with_arguments(code, function(part) frozen(part, data, env, nested = TRUE))
 }
 
 # Whether each row's value is the same in other company, as predict() needs it to be.
@@ -140,20 +155,27 @@ is_rowwise <- function(code, value, data, env) {
   plain <- function(x) if (is.factor(x)) as.character(x) else as.vector(unclass(x))
   ranked <- order(plain(if (is.matrix(value)) value[, 1] else value))
   scattered <- rev(unique(round(seq(1, nrow(data), length.out = min(200, nrow(data) / 3)))))
-  all(vapply(list(scattered, utils::head(ranked, 5), utils::tail(ranked, 5)), function(rows) {
-    some <- data[rows, columns_read(code, data), drop = FALSE]
-    again <- tryCatch(suppressWarnings(value_of(code, some, env, "", TRUE)), error = function(error) NULL)
-    isTRUE(all.equal(plain(again), plain(if (is.matrix(value)) value[rows, ] else value[rows])))
-  }, TRUE))
+  all(vapply(
+    list(scattered, utils::head(ranked, 5), utils::tail(ranked, 5)),
+    function(rows) {
+      some <- data[rows, columns_read(code, data), drop = FALSE]
+      again <- tryCatch(
+        suppressWarnings(value_of(code, some, env, "", TRUE)),
+        error = function(error) NULL
+      )
+      isTRUE(all.equal(plain(again), plain(if (is.matrix(value)) value[rows, ] else value[rows])))
+    },
+    TRUE
+  ))
 }
 
 # The functions that a fit from a file may call. None of them reaches beyond its arguments.
 pure_functions <- list(
   base = c(
-    "(", "+", "-", "*", "/", "^", "%%", "%/%", "%in%", "<", ">", "<=", ">=", "==", "!=", "&", "|", "!",
-    ":", "[", "c", "list", "I", "abs", "acos", "asin", "asinh", "atan", "atanh", "ceiling", "cos",
-    "cosh", "exp", "expm1", "floor", "gamma", "lgamma", "log", "log10", "log1p", "log2", "pmax",
-    "pmin", "round", "sign", "signif", "sin", "sinh", "sqrt", "tan", "tanh", "trunc", "xor",
+    "(", "+", "-", "*", "/", "^", "%%", "%/%", "%in%", "<", ">", "<=", ">=", "==", "!=", "&", "|",
+    "!", ":", "[", "c", "list", "I", "abs", "acos", "asin", "asinh", "atan", "atanh", "ceiling",
+    "cos", "cosh", "exp", "expm1", "floor", "gamma", "lgamma", "log", "log10", "log1p", "log2",
+    "pmax", "pmin", "round", "sign", "signif", "sin", "sinh", "sqrt", "tan", "tanh", "trunc", "xor",
     "as.character", "as.Date", "as.double", "as.factor", "as.integer", "as.logical", "as.numeric",
     "addNA", "cbind", "cut", "difftime", "droplevels", "factor", "findInterval", "format", "grepl",
     "gsub", "ifelse", "interaction", "is.finite", "is.na", "months", "nchar", "ordered", "paste",
@@ -165,6 +187,10 @@ pure_functions <- list(
 
 # An environment with only those, and the `functions` that the user vouches for.
 sealed_environment <- function(functions) {
-  stock <- Map(function(names, home) mget(names, asNamespace(home)), pure_functions, names(pure_functions))
+  stock <- Map(
+    function(names, home) mget(names, asNamespace(home)),
+    pure_functions,
+    names(pure_functions)
+  )
   list2env(c(do.call(c, unname(stock)), functions), parent = emptyenv())
 }

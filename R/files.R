@@ -25,7 +25,9 @@ cfl_read <- function(path, table = NULL, separator = NULL, decimal = ".", skip =
   if (is.atomic(missing) && !is.null(names(missing))) {
     abort("For codes by column, give `missing` as a list, such as list(income = c(-9, 999)).")
   }
-  options <- mget(c("table", "separator", "decimal", "skip", "encoding", "missing", "labels", "header_rows"))
+  options <- mget(c(
+    "table", "separator", "decimal", "skip", "header_rows", "encoding", "missing", "labels"
+  ))
   call_python("read", c(list(path = full_path(path)), options))
 }
 

@@ -4,7 +4,8 @@
 with_variables_named <- function(code, name_of) {
   again <- function(part) with_variables_named(part, name_of)
   later <- list()
-  while (is_call_to(code, c("+", "-")) && length(code) == 3) { # a long sum would nest too deeply
+  while (is_call_to(code, c("+", "-")) && length(code) == 3) {
+    # a long sum would nest too deeply
     later <- c(list(code), later)
     code <- code[[2]]
   }
@@ -38,7 +39,9 @@ model_columns <- function(formula, data, reserved, env, evaluated_here = FALSE) 
   names(left) <- ifelse(nzchar(given), given, vapply(left, variable_name, ""))
   right <- model_terms(formula, data, reserved)
   env <- environment(formula)
-  read <- function(codes, ...) Map(model_variable, codes, names(codes), MoreArgs = list(data, env, ...))
+  read <- function(codes, ...) {
+    Map(model_variable, codes, names(codes), MoreArgs = list(data, env, ...))
+  }
   outcomes <- read(left, !evaluated_here)
   covariates <- read(right$variables)
   variables <- c(outcomes, covariates)
@@ -51,10 +54,20 @@ model_columns <- function(formula, data, reserved, env, evaluated_here = FALSE) 
     columns = do.call(c, unname(field("columns"))),
     text = paste0(
       if (length(responses) > 1) paste0("cbind(", toString(responses), ")") else responses,
-      " ~ ", paste(c(if (right$intercept) "1" else "0", terms), collapse = " + ")
+      " ~ ",
+      paste(c(if (right$intercept) "1" else "0", terms), collapse = " + ")
     ),
-    about = list(formula = deparse1(formula), definitions = field("definition"), r_code = field("r_code")),
-    recipe = list(computed = field("computed"), outcomes = reads(left), covariates = reads(right$variables), env = env)
+    about = list(
+      formula = deparse1(formula),
+      definitions = field("definition"),
+      r_code = field("r_code")
+    ),
+    recipe = list(
+      computed = field("computed"),
+      outcomes = reads(left),
+      covariates = reads(right$variables),
+      env = env
+    )
   )
 }
 
@@ -68,8 +81,15 @@ model_terms <- function(formula, data, reserved) {
   others <- setdiff(names(data), c(reserved, all.vars(formula[[2]])))
   found <- call_python("model_terms", list(right = text, others = as.list(sent_name(others))))
   used <- unique(unlist(found$terms))
-  named_columns(unique(unlist(lapply(named[setdiff(names(named), used)], all.vars))) %or% character(), data, "")
-  columns <- stats::setNames(lapply(others[nzchar(others)], as.name), sent_name(others[nzchar(others)]))
+  named_columns(
+    unique(unlist(lapply(named[setdiff(names(named), used)], all.vars))) %or% character(),
+    data,
+    ""
+  )
+  columns <- stats::setNames(
+    lapply(others[nzchar(others)], as.name),
+    sent_name(others[nzchar(others)])
+  )
   c(found, list(variables = c(named, columns)[used]))
 }
 
@@ -80,18 +100,24 @@ model_variable <- function(code, name, data, env, portable = TRUE) {
     alias <- if (name != names(column)) quoted_name(names(column))
     return(list(columns = column, texts = quoted_name(name), definition = alias))
   }
-  if (is_call_to(code, "offset")) abort("Subtract the offset() from the outcome instead.")
+  if (is_call_to(code, "offset")) {
+    abort("Subtract the offset() from the outcome instead.")
+  }
   plain <- with_constants(code, data, env)
   if (portable && !is.null(in_python(plain, data, env, name))) {
     columns <- named_columns(columns_read(plain, data), data, "A variable")
     return(list(columns = columns, texts = quoted_name(name), definition = code_text(plain)))
   }
   value <- value_of(code, data, env, "the formula")
-  if (NROW(value) != nrow(data)) abort(name, " does not give one value for each row.")
+  if (NROW(value) != nrow(data)) {
+    abort(name, " does not give one value for each row.")
+  }
   columns <- variable_parts(value, name)
   computed <- computed_code(plain, value, data, env)
   list(
-    columns = columns, texts = quoted_name(names(columns)), computed = computed,
+    columns = columns,
+    texts = quoted_name(names(columns)),
+    computed = computed,
     r_code = if (computed$rowwise && computed$impersonal) code_text(computed$code)
   )
 }
@@ -100,11 +126,17 @@ model_variable <- function(code, name, data, env, portable = TRUE) {
 computed_code <- function(code, value, data, env) {
   fixed <- frozen(code, data, env)
   moments <- function(part) {
-    if (is_call_to(part, c("mean", "sd", "var", "scale", "poly"))) frozen(part, data, env) else with_arguments(part, moments)
+    if (is_call_to(part, c("mean", "sd", "var", "scale", "poly"))) {
+      frozen(part, data, env)
+    } else {
+      with_arguments(part, moments)
+    }
   }
   list(
-    code = fixed, reads = columns_read(code, data),
-    rowwise = is_rowwise(fixed, value, data, env), impersonal = identical(fixed, moments(code))
+    code = fixed,
+    reads = columns_read(code, data),
+    rowwise = is_rowwise(fixed, value, data, env),
+    impersonal = identical(fixed, moments(code))
   )
 }
 
@@ -130,8 +162,11 @@ recipe_of <- function(fit) {
     list(code = code, reads = all.vars(code), rowwise = TRUE)
   })
   list(
-    computed = computed, outcomes = fit$outcome_sources, covariates = fit$sources,
-    env = sealed_environment(fit$functions), sealed = TRUE
+    computed = computed,
+    outcomes = fit$outcome_sources,
+    covariates = fit$sources,
+    env = sealed_environment(fit$functions),
+    sealed = TRUE
   )
 }
 
@@ -139,7 +174,9 @@ recipe_from_terms <- function(terms, data) {
   codes <- as.list(attr(terms, "variables"))[-1]
   env <- environment(terms)
   calls <- Filter(is.call, stats::setNames(codes, vapply(codes, variable_name, "")))
-  computed <- lapply(calls, function(code) computed_code(code, value_of(code, data, env, "the formula", TRUE), data, env))
+  computed <- lapply(calls, function(code) {
+    computed_code(code, value_of(code, data, env, "the formula", TRUE), data, env)
+  })
   reads <- function(codes) intersect(unlist(lapply(codes, all.vars)), names(data))
   list(computed = computed, outcomes = reads(codes[1]), covariates = reads(codes[-1]), env = env)
 }
@@ -151,12 +188,16 @@ predictor_columns <- function(fit, data, outcomes = FALSE) {
   made <- list()
   for (name in names(recipe$computed)) {
     own <- needed[startsWith(needed, name) & grepl("^[0-9]*$", substring(needed, nchar(name) + 1))]
-    if (!all(own %in% names(data))) made <- c(made, variable_parts(recomputed(name, recipe, data, fit), name))
+    if (!all(own %in% names(data))) {
+      made <- c(made, variable_parts(recomputed(name, recipe, data, fit), name))
+    }
   }
   lacking <- setdiff(needed, c(names(made), sent_name(names(data))))
   if (isTRUE(recipe$sealed) && any(grepl("(", lacking, fixed = TRUE))) {
     abort(
-      "A file cannot hold what '", grep("(", lacking, fixed = TRUE, value = TRUE)[1], "' took from the ",
+      "A file cannot hold what '",
+      grep("(", lacking, fixed = TRUE, value = TRUE)[1],
+      "' took from the ",
       "fitted rows. Give the new rows a column of that name, or keep the fit with saveRDS()."
     )
   }
@@ -166,19 +207,25 @@ predictor_columns <- function(fit, data, outcomes = FALSE) {
 recomputed <- function(name, recipe, data, fit) {
   computed <- recipe$computed[[name]]
   given <- named_columns(computed$reads, data, "A variable")
-  is_fitted <- is.data.frame(fit$data) && nrow(data) == nrow(fit$data) &&
+  is_fitted <- is.data.frame(fit$data) &&
+    nrow(data) == nrow(fit$data) &&
     identical(given, named_columns(computed$reads, fit$data, "A variable"))
   if (!computed$rowwise && !(is_fitted && length(given))) {
     abort(
-      "'", name, "' depends on other rows, or on values outside the data, so new rows cannot be ",
+      "'",
+      name,
+      "' depends on other rows, or on values outside the data, so new rows cannot be ",
       "given it as the fitted ones were. Give them a column of that name."
     )
   }
   unknown <- setdiff(called_functions(computed$code), names(recipe$env))
   if (isTRUE(recipe$sealed) && length(unknown)) {
     abort(
-      "A fit from a file runs no function that you have not vouched for, and '", name, "' calls ",
-      unknown[1], "(). Pass it to cfl_load() in `functions`."
+      "A fit from a file runs no function that you have not vouched for, and '",
+      name,
+      "' calls ",
+      unknown[1],
+      "(). Pass it to cfl_load() in `functions`."
     )
   }
   value_of(computed$code, data, recipe$env, "the formula", new_rows = TRUE)

@@ -84,7 +84,7 @@ cfl_inequalities <- function(graph, observed, groups = NULL, target = NULL, give
 #' DAGs are. The others measure information, in bits: `cfl_unique_information()` gives what `source`
 #' has about `target` that `without` lacks.
 #'
-#' @param data A data frame. For information, its columns are discrete, or it is a [table()].
+#' @param data A data frame. For information, its columns are discrete, or it is a [base::table()].
 #' @param columns The names of the columns to test. By default all.
 #' @param adjacency A square matrix, true where the row is a parent of the column.
 #' @param graph,truth Graphs, as in [cfl_graph_test()].
@@ -134,7 +134,7 @@ cfl_unique_information <- function(data, target, source, without, given = NULL, 
 }
 
 information <- function(measure, data, roles, weights) {
-  if (is.array(data) && !is.null(weights)) abort("A table of counts has its own weights: omit `weights`.")
+  if (is.array(data) && !is.null(weights)) abort("Counts are weights already: omit `weights`.")
   if (is.array(data)) data <- as.data.frame(as.table(data), responseName = (weights <- ".mass"))
   columns <- named_columns(unique(c(unlist(roles), weights)), plain_table(data), "A variable")
   call_python(paste0("graphs.", measure), c(roles, list(weights = weights)), columns = columns)

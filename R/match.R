@@ -49,7 +49,7 @@ cfl_match <- function(formula, data, method = "nearest", estimand = NULL, distan
   bounded <- named_columns(setdiff(names(caliper), "") %or% character(), table, "`caliper`")
   if (length(caliper) > 1 || !is.null(names(caliper))) {
     names(caliper) <- names(caliper) %or% character(length(caliper))
-    if (anyDuplicated(names(caliper))) abort("`caliper` gives two widths for one variable. Keep one.")
+    if (anyDuplicated(names(caliper))) abort("`caliper` gives one variable two widths.")
     caliper <- as.list(caliper)
   }
   if (length(std_caliper) > 1 || !is.null(names(std_caliper))) std_caliper <- as.list(std_caliper)
@@ -59,7 +59,8 @@ cfl_match <- function(formula, data, method = "nearest", estimand = NULL, distan
   ))
   if (identical(engine, "MatchIt")) options$engine <- call_matchit
   options <- c(formula = model$text, design$options, options)
-  made <- call_python("match", options, NULL, c(model$columns, design$columns, bounded), model$about)
+  columns <- c(model$columns, design$columns, bounded)
+  made <- call_python("match", options, NULL, columns, model$about)
   made$data <- kept_table(given[[2]])
   made
 }
@@ -102,10 +103,11 @@ refuse_reordered <- function(made, arms, data) {
     now <- eval(code, data, environment(made$formula))
     !isTRUE(all.equal(plain(now), plain(made$X[[name]])))
   }
-  if (nrow(unique(data.frame(plain(arms), made$treat))) != 2 || any(vapply(stored, differs, TRUE))) {
+  same_arms <- nrow(unique(data.frame(plain(arms), made$treat))) == 2
+  if (!same_arms || any(vapply(stored, differs, TRUE))) {
     abort(
-      "The data is not as matchit() saw it: its rows have been sorted or changed since. Restore it, ",
-      "or pass the original with as_cfl_match(x, data)."
+      "The data is not as matchit() saw it: its rows have been sorted or changed since. ",
+      "Restore it, or pass the original with as_cfl_match(x, data)."
     )
   }
 }

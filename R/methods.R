@@ -71,13 +71,13 @@ tidy.cfl_fit <- function(x, conf.level = 0.95, ...) { # nolint: object_name_lint
   if (is.null(x[["effects"]])) x$profile else tidy(effects_at(x, conf.level))
 }
 
-# Table packages hand tidy() options of their own, so only those that ask for other numbers are refused.
+# Table packages hand tidy() options of their own, so only requests for other numbers are refused.
 refuse_questions <- function(...) {
   given <- list(...)
-  asked <- intersect(names(given), c("level", "estimand", "outcome", "by", "scale", "adjust", "method"))
+  asked <- intersect(names(given), c("level", "estimand", "outcome", "by", "scale", "adjust"))
   if (isTRUE(given$exponentiate)) asked <- "exponentiate"
   if (length(asked)) {
-    abort("This gives a result as it was made. Set `", asked[1], "` there, as in cfl_effects(), if it is offered.")
+    abort("This gives a result as it was made, and takes no `", asked[1], "`. See cfl_effects().")
   }
 }
 
@@ -137,7 +137,7 @@ augment.cfl_fit <- function(x, data = x$data, newdata = NULL, ...) {
   }
   held_out <- cfl_heldout_labels(x)
   if (NROW(data) != length(held_out)) abort("`data` must be the fitted rows. Use `newdata`.")
-  if (!identical(data, x$data)) ask(x, "_check_data", columns = fitted_columns(x, plain_table(data)))
+  if (!identical(data, x$data)) ask(x, "_check_data", list(), fitted_columns(x, plain_table(data)))
   augmented <- with_added(data, list(.macrostate = held_out, .label = x$labels))
   structure(augmented, cfl_outcomes = outcome_names(x))
 }

@@ -39,7 +39,8 @@ start_python <- function() {
   session$started_elsewhere <- session$started_elsewhere %or% reticulate::py_available()
   if (!nzchar(chosen) && !reticulate::py_available()) {
     # Unless it is required, reticulate prefers a project's .venv, which lacks our packages.
-    if (!nzchar(Sys.getenv("RETICULATE_PYTHON_ENV")) && reticulate::virtualenv_exists(environment_name)) {
+    is_free <- !nzchar(Sys.getenv("RETICULATE_PYTHON_ENV"))
+    if (is_free && reticulate::virtualenv_exists(environment_name)) {
       reticulate::use_virtualenv(environment_name, required = TRUE)
     }
     # Newer reticulate would otherwise download a Python of its own.
@@ -113,7 +114,9 @@ held_by <- function(x) {
 }
 
 # A fit or match as an option's value, which Python rebuilds.
-whole_reference <- function(x) list(token = "", kind = class(x)[1], state = x$state, held = held_by(x))
+whole_reference <- function(x) {
+  list(token = "", kind = class(x)[1], state = x$state, held = held_by(x))
+}
 
 # Python keeps the latest objects; any other is rebuilt from the bytes that its R form holds.
 reference_to <- function(x) {
@@ -127,7 +130,7 @@ reference_to <- function(x) {
 refuse_others <- function(...) {
   if (...length()) {
     name <- c(...names(), "")[1]
-    abort("This method has no argument ", if (nzchar(name)) paste0("`", name, "`") else "in that place", ".")
+    abort("This method has no argument ", if (nzchar(name)) quoted_name(name) else "there", ".")
   }
 }
 

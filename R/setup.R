@@ -19,11 +19,7 @@
 #' @export
 install_cflstat <- function(python = Sys.which(c("python3", "python")), torch_index = NULL,
                             dask = FALSE) {
-  is_recent <- function(path) {
-    check <- shQuote("import sys; sys.exit(sys.version_info < (3, 10))")
-    system2(path, c("-c", check), FALSE, FALSE) == 0
-  }
-  python <- Find(is_recent, python[nzchar(python) & file.exists(python)])
+  python <- recent_python(python)
   if (is.null(python)) {
     abort(
       "No Python of version 3.10 or later was found. Install one, for example with ",
@@ -55,6 +51,12 @@ install_cflstat <- function(python = Sys.which(c("python3", "python")), torch_in
   }
   message("cflstat is set up. If Python has already started, restart R.")
   invisible(own)
+}
+
+recent_python <- function(paths) {
+  check <- shQuote("import sys; sys.exit(sys.version_info < (3, 10))")
+  is_recent <- function(path) system2(path, c("-c", check), FALSE, FALSE) == 0
+  Find(is_recent, paths[nzchar(paths) & file.exists(paths)])
 }
 
 #' @rdname install_cflstat

@@ -141,7 +141,7 @@ cfl_coarsens <- function(x, coarse = "causal", fine = "observational") {
 #' @export
 cfl_regularity <- function(p_y_given_x, causes = NULL, outcomes = NULL, k = NULL, epsilon = NULL) {
   if (inherits(p_y_given_x, "cfl_fit")) {
-    if (length(c(causes, outcomes))) abort("A fit has its own macrostates: omit `causes` and `outcomes`.")
+    if (length(c(causes, outcomes))) abort("`causes` and `outcomes` are for a table, not a fit.")
     return(ask(p_y_given_x, "regularity", mget(c("k", "epsilon"))))
   }
   if (!is.null(k)) abort("`k` is for a fit. For a table, give `causes` and `outcomes`.")

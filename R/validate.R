@@ -35,6 +35,7 @@ design_column <- function(name, computed, data) {
   if (is.null(expression) || name %in% names(data)) {
     return(named_columns(name, data, "A design column"))
   }
-  named_columns(if (is.language(expression)) all.vars(expression) else name, data, "A design column")
+  read <- all.vars(expression)
+  named_columns(if (length(read)) read else name, data, "A design column")
   stats::setNames(list(value_of(expression, data, globalenv(), name, new_rows = TRUE)), name)
 }

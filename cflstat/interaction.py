@@ -9,6 +9,7 @@ import pandas as pd
 
 from cflstat import provenance
 from cflstat.data.column import Column
+from cflstat.data.disclosure import head_counts
 from cflstat.data.formula.design import Block
 from cflstat.data.formula.model import Formula, parse_formula
 from cflstat.data.formula.options import named_sources
@@ -19,7 +20,7 @@ from cflstat.data.table import Table
 from cflstat.errors import CflstatError, listing
 from cflstat.infer.comparisons import Layout
 from cflstat.infer.covariance import summarise, wald, withheld_test
-from cflstat.infer.groups import GroupRegression, dummies, regress_in_groups
+from cflstat.infer.groups import GroupRegression, check_group_dummies, dummies, regress_in_groups
 from cflstat.infer.panel import panel_cautions
 from cflstat.infer.regression import Controls, choose_vcov
 from cflstat.infer.sandwich import ROW_KINDS
@@ -85,6 +86,7 @@ def interaction_test(
     _check_cells(sample, group)
 
     count = len(group.levels or ())
+    check_group_dummies(sample, count)
     members = dummies(group.codes, count)
     mains = [Block.of([column]) for column in _contrast_columns(group)]
     controls = Controls.of([*mains, *frame.restricted(sample.rows).blocks()], len(sample))
@@ -158,8 +160,8 @@ def _check_cells(sample: Sample, group: Column) -> None:
     for factor in filter(None, (sample.treatment, sample.instrument)):
         for code, arm in enumerate(factor.levels or ()):
             rows = factor.values == code
-            cells = np.unique(sample.units[rows] * len(levels) + group.codes[rows])
-            units = np.bincount(cells % len(levels), minlength=len(levels))
+            clusters = None if sample.clusters is None else sample.clusters[rows]
+            units = head_counts(group.codes[rows], len(levels), clusters)
             if units.min() < 2:
                 unit = "rows" if sample.clusters is None else "clusters"
                 raise CflstatError(

@@ -29,7 +29,7 @@ cfl_unique_information(
 )
 }
 \arguments{
-\item{data}{A data frame. For information, its columns are discrete, or it is a \code{\link[=table]{table()}}.}
+\item{data}{A data frame. For information, its columns are discrete, or it is a \code{\link[base:table]{base::table()}}.}
 
 \item{columns}{The names of the columns to test. By default all.}
 

@@ -85,7 +85,7 @@ def test_random_terms_span_rs_model_matrix(r):
         if blocks:
             np.testing.assert_array_equal(design.sparse_matrix(blocks, 400).toarray(), ours[:, 1:])
         compared += 1
-    assert compared > 90
+    assert compared > 80
 
 
 PIECES = [

@@ -52,7 +52,10 @@ def test_ctrl_c_stops_a_long_job_and_leaves_no_file(small, tmp_path):
     small.to_csv(tmp_path / "data.csv", index=False)
     command = "-m cflstat analyze data.csv --formula y~x0 -k 2 --refits 9999 --report r.html"
     process = subprocess.Popen(
-        [sys.executable, *command.split()], cwd=tmp_path, stderr=subprocess.PIPE
+        [sys.executable, *command.split()],
+        cwd=tmp_path,
+        stderr=subprocess.PIPE,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # else inherited
     )
     process.stderr.read(1)  # the progress bar has begun
     process.send_signal(signal.SIGINT)
@@ -82,10 +85,10 @@ def test_ctrl_c_is_heard_within_each_kind_of_match():
 
 @pytest.mark.parametrize("job", large_factors.JOBS)
 def test_large_factors_take_less_memory_than_their_dummies(job):
-    data = large_factors.draw_table(rows := 24_000)
+    data = large_factors.draw_table(rows := 60_000 if job == "panel" else 24_000)
     cs.match("t ~ x", data[:500]), cs.cfl("y ~ x", data[:500], treatment="t", absorb="u")  # imports
     tracemalloc.start()
     large_factors.JOBS[job](data)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 8 * rows * data["zip"].nunique()
+    assert peak < 8 * rows * (750 if job == "panel" else 2_000)

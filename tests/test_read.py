@@ -105,7 +105,7 @@ def test_numbers_never_become_a_factor_in_silence(tmp_path, small):
         cs.cfl("y ~ x0", data)
 
 
-@pytest.mark.parametrize("spelling", ["%d/%m/%Y", "%d.%m.%y", "%d %b %Y", "%B %d, %Y", "%d%b%Y"])
+@pytest.mark.parametrize("spelling", ["%d/%m/%Y", "%m/%d/%Y", "%d.%m.%y", "%d-%b-%y"])
 def test_dates_never_become_a_factor_in_silence(tmp_path, small, spelling):
     days = pd.Series(pd.date_range("2020-01-01", periods=10).repeat(30))
     small.assign(day=days.dt.strftime(spelling), iso=days).to_csv(tmp_path / "a.csv", index=False)
@@ -256,3 +256,15 @@ def test_each_repair_that_a_warning_advises_works(tmp_path):
 def test_what_would_lose_rows_or_be_ignored_is_refused(tmp_path, text, options, message):
     with pytest.raises(cs.CflstatError, match=message):
         cs.read(saved(tmp_path, text), **options)
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    ["%d/%m/%Y", "%m/%d/%Y %H:%M", "%d.%m.%Y", "%Y/%m/%d", "%d %b %Y", "%B %d, %Y", "%d%b%Y"],
+)
+def test_dates_that_have_one_reading_are_dates(tmp_path, spelling):
+    days = pd.Series(pd.date_range("2020-01-01", periods=30, freq="9D")).mask(
+        lambda d: d.index == 3
+    )
+    pd.DataFrame({"id": range(30), "day": days.dt.strftime(spelling)}).to_csv(tmp_path / "a.csv")
+    assert cs.read(tmp_path / "a.csv")["day"].astype(days.dtype).equals(days)

@@ -5,7 +5,8 @@ encode <- function(x) {
     x
   } else if (is.data.frame(x)) {
     columns <- unname(Map(encode_column, x, names(x)))
-    list(kind = "frame", names = as.list(as_utf8(names(x), "A name")), columns = columns, rows = nrow(x))
+    names <- as.list(as_utf8(names(x), "A name"))
+    list(kind = "frame", names = names, columns = columns, rows = nrow(x))
   } else if (is.raw(x)) {
     list(kind = "raw", data = x)
   } else if (is.list(x)) {
@@ -26,7 +27,7 @@ encode_column <- function(x, name) {
   }
   labels <- attr(x, "labels")
   labels <- labels[!is.na(labels)]
-  listed <- function(values) as.list(if (is.character(values)) as_utf8(values, name) else unname(values))
+  listed <- function(one) as.list(if (is.character(one)) as_utf8(one, name) else as.double(one))
   c(node, list(
     codes = listed(labels), labels = listed(names(labels)),
     na_values = listed(attr(x, "na_values")), na_range = listed(attr(x, "na_range"))
@@ -36,8 +37,9 @@ encode_column <- function(x, name) {
 encode_values <- function(x, name) {
   bytes <- function(values) writeBin(values, raw(), endian = "little")
   if (is.factor(x)) {
-    levels <- as.list(as_utf8(ifelse(is.na(levels(x)), "<NA>", levels(x)), name))
-    return(list(kind = "factor", data = bytes(as.vector(unclass(x))), levels = levels, ordered = is.ordered(x)))
+    levels <- as.list(as_utf8(replace(levels(x), is.na(levels(x)), "<NA>"), name))
+    codes <- bytes(as.vector(unclass(x)))
+    return(list(kind = "factor", data = codes, levels = levels, ordered = is.ordered(x)))
   }
   if (is.character(x)) {
     x <- as.vector(unclass(x))
@@ -45,8 +47,8 @@ encode_values <- function(x, name) {
     texts <- as_utf8(levels, name)
     sorted <- length(levels) <= 10000 # more are ids, whose order is not worth the time
     kept <- if (sorted) order(texts) else seq_along(levels)
-    codes <- match(x, levels[kept])
-    return(list(kind = "character", data = bytes(codes), levels = as.list(texts[kept]), sorted = sorted))
+    codes <- bytes(match(x, levels[kept]))
+    return(list(kind = "character", data = codes, levels = as.list(texts[kept]), sorted = sorted))
   }
   classes <- c(date = "Date", datetime = "POSIXct", difftime = "difftime", integer64 = "integer64")
   kind <- names(classes)[inherits(x, classes, which = TRUE) > 0]
@@ -63,9 +65,8 @@ is_labelled <- function(x) inherits(x, c("haven_labelled", "cfl_labelled"))
 
 # Text that declares no encoding has the locale's, and in the C locale is taken to be UTF-8.
 as_utf8 <- function(text, name) {
-  locale <- l10n_info()
-  undeclared <- Encoding(text) == "unknown" & !locale[["Latin-1"]]
-  if (any(Encoding(text) == "bytes" | (Encoding(text) != "latin1" & !locale[["Latin-1"]] & !validUTF8(text)))) {
+  undeclared <- Encoding(text) %in% c("unknown", "bytes") & !l10n_info()[["Latin-1"]]
+  if (!all(validUTF8(text[undeclared | Encoding(text) == "UTF-8"]))) {
     refuse(
       "'", name, "' has text that is not UTF-8. Read its file with the right encoding, or convert ",
       'it, as with iconv(x, "latin1", "UTF-8").'

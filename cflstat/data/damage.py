@@ -19,7 +19,7 @@ def numbers_as_text(column: Column, codes: bool = False) -> str:
     """What is wrong with text that is mostly numbers, or "". `codes` lets plain digits pass."""
     levels = pd.Series(column.levels or (), dtype=object)
     numeric = levels.str.fullmatch(
-        r"\s*[-+(−]?[$€£]?\s*[.,]?\d[\d.,'\s]*(?:[eE][-+]?\d+)?\s*[%$€£)]?\s*"
+        r"\s*[-+(−]?[$€£]?\s*[.,]?\d[\d.,'\s]*(?:[eE][-+]?\d+)?\s*[-%$€£)]?\s*"
     )
     numeric = numeric.to_numpy(bool)
     rows = np.bincount(column.codes + 1, minlength=len(levels) + 1)[1:]
@@ -55,10 +55,10 @@ def check_text(column: Column) -> None:
 
 def check_spelling(column: Column) -> None:
     levels = pd.Series(column.levels, dtype=object)
-    folded = levels.str.normalize("NFKC").str.strip().str.casefold()
+    folded = levels.str.normalize("NFKC").str.strip().str.rstrip(".").str.casefold()
     if folded.duplicated().any():
         twins = levels[folded == folded[folded.duplicated()].iloc[0]]
         raise CflstatError(
-            f"Column {column.name!r} has levels that differ only in case, padding or encoding:"
+            f"Column {column.name!r} has levels that differ only in case, padding or a full stop:"
             f" {listing(twins)}. Spell them alike, or make the column categorical if they differ."
         )

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from cflstat.data.formula.design import MOST_NARROW_COLUMNS, check_dummies
 from cflstat.data.sample import Sample
 from cflstat.infer.covariance import Joint, Linearised
 from cflstat.infer.regression import Controls, Regression, regress
@@ -53,3 +54,9 @@ def regress_in_groups(
 
 def dummies(labels: np.ndarray, k: int) -> np.ndarray:
     return (labels[:, None] == np.arange(k)).astype(float)
+
+
+def check_group_dummies(sample: Sample, groups: int) -> None:
+    """Each group has a column for each arm. A few cost no more than covariates do."""
+    if groups > MOST_NARROW_COLUMNS:
+        check_dummies(len(sample), groups * len(sample.arms))

@@ -10,9 +10,10 @@ from cflstat.data.sample import Sample
 from cflstat.errors import CflstatError
 from cflstat.infer.absorption import absorb
 from cflstat.infer.covariance import Linearised, side_by_side
-from cflstat.infer.groups import dummies, regress_in_groups
+from cflstat.infer.groups import check_group_dummies, dummies, regress_in_groups
 from cflstat.infer.regression import Controls, choose_vcov, fixed_effects
 from cflstat.infer.scores import PanelScores, Partialled
+from cflstat.infer.triangle import triangle
 
 
 def panel_scores(sample: Sample, outcomes: np.ndarray) -> PanelScores:
@@ -22,16 +23,18 @@ def panel_scores(sample: Sample, outcomes: np.ndarray) -> PanelScores:
     controls = Controls.of_covariates(sample)
     stacked = np.hstack([outcomes.T, taken, assigned, controls.matrix])
     stacked -= stacked.mean(axis=0)
-    sizes = np.sqrt(np.mean(stacked**2, axis=0)) + 1e-300
-    within = absorb(stacked / sizes, fixed_effects(sample, controls), sample.weights)
+    sizes = np.sqrt(np.einsum("ij,ij->j", stacked, stacked) / len(stacked)) + 1e-300
+    stacked /= sizes
+    within = absorb(stacked, fixed_effects(sample, controls), sample.weights)
     within[:, np.abs(within).max(axis=0) < 1e-7] = 0
-    first_arm = len(outcomes)
+    first_arm, small = len(outcomes), triangle(within * root)
     residuals = {}
     for arm in range(arms):
         wanted = np.r_[:first_arm, first_arm + arm, first_arm + arms + arm]
-        others = np.delete(within, np.r_[: first_arm + arms, wanted[-1]], axis=1)
-        fitted = others @ np.linalg.lstsq(others * root, within[:, wanted] * root, rcond=1e-9)[0]
-        left = (within[:, wanted] - fitted) * sizes[wanted]
+        others = np.delete(np.arange(within.shape[1]), np.r_[: first_arm + arms, wanted[-1]])
+        partialling = np.eye(within.shape[1])[:, wanted]
+        partialling[others] = -np.linalg.lstsq(small[:, others], small[:, wanted], rcond=1e-9)[0]
+        left = within @ partialling * sizes[wanted]
         if np.abs(left[:, -2:]).max(axis=0).min() < 1e-6:
             raise CflstatError(
                 "The treatment does not vary within the absorbed effects, given the covariates."
@@ -48,6 +51,7 @@ def panel_effects(sample: Sample, outcomes: np.ndarray, labels: np.ndarray, k: i
     Averaging scores within groups would not do: the time effects carry one group's effect
     into every other's.
     """
+    check_group_dummies(sample, k)
     sample = with_own_trends(sample, labels)
     members = dummies(np.where(labels < 0, k, labels), k + 1)
     controls = Controls.of_covariates(sample).beside(members)

@@ -11,7 +11,8 @@ from cflstat.data.sample import Sample
 from cflstat.errors import CflstatError, one_of
 from cflstat.infer.absorption import absorb
 from cflstat.infer.sandwich import CLUSTER_KINDS, LEVERAGED_KINDS, ROW_KINDS, LeastSquares
-from cflstat.limits import MAX_DUMMY_CELLS
+from cflstat.infer.triangle import independent_columns, times, triangle
+from cflstat.limits import MAX_CONTROLS, MAX_DUMMY_CELLS
 
 # Past either size, the dummies of large factors are absorbed and not written out.
 _MOST_DUMMIES = 300
@@ -36,6 +37,11 @@ class Controls:
         absorbed = tuple(wide) if width > _MOST_DUMMIES or rows * width > _MOST_CELLS else ()
         written = [block for block in blocks if block not in absorbed]
         names = ("(Intercept)", *(name for block in written for name in block.names))
+        if len(names) > MAX_CONTROLS:
+            raise CflstatError(
+                f"A regression takes {MAX_CONTROLS:,} controls, besides large factors, and these"
+                f" are {len(names):,}. Name fewer covariates or interactions."
+            )
         return cls(design.dense(written, rows).T, names, absorbed)
 
     @classmethod
@@ -113,71 +119,71 @@ def regress(
         absorbed = [one for one in absorbed if one not in crossing]
         matrix = np.hstack([matrix, design.dense(crossing, len(sample))[1:].T])
 
-    count, root = treatments.shape[1], np.sqrt(sample.weights)[:, None]
-    levers = treatments if instruments is None else instruments
-    raw = np.column_stack([outcome, treatments, levers, matrix]).astype(float, copy=False)
+    count = treatments.shape[1]
+    given = [outcome, treatments, *([] if instruments is None else [instruments]), matrix]
+    within = np.column_stack(given).astype(float, copy=False)
+    # The places of the treatments, their instruments and the controls.
+    first = within.shape[1] - matrix.shape[1]
+    d, z, x = (
+        1 + np.arange(count),
+        first - count + np.arange(count),
+        np.arange(first, within.shape[1]),
+    )
     # A control whose mean dwarfs its SD would look like a copy of the constant.
-    constant, means = 1 + 2 * count, np.zeros(raw.shape[1])
-    if matrix.shape[1] and (matrix[:, 0] == 1).all():
-        means = np.average(raw, axis=0, weights=sample.weights)
-        means[1 : constant + 1] = 0
-        raw -= means
-    within = absorb(raw, absorbed, sample.weights) * root
-    sizes = np.sqrt(sample.weights @ raw**2) + 1e-300
-    y, d, z, x = np.split(within / sizes, [1, 1 + count, constant], axis=1)
+    means = np.zeros(within.shape[1])
+    if len(x) and (matrix[:, 0] == 1).all():
+        means = sample.weights @ within / sample.weights.sum()
+        means[1 : first + 1] = 0
+        within -= means
+    sizes = np.sqrt(np.einsum("i,ij,ij->j", sample.weights, within, within)) + 1e-300
+    within = absorb(within, absorbed, sample.weights)
+    within *= np.sqrt(sample.weights)[:, None]
+    small = triangle(within) / sizes
 
     # A treatment that the controls explain is dropped before any control is.
-    kept_x = independent_columns(x)
-    x = x[:, kept_x]
-    kept_d = np.arange(count)
+    x = x[independent_columns(small[:, x])]
+    kept = np.arange(count)
     for own in (z,) if instruments is None else (z, d):
-        found = independent_columns(np.hstack([x, own[:, kept_d]]))
-        kept_d = kept_d[found[found >= x.shape[1]] - x.shape[1]]
-    d, z = d[:, kept_d], z[:, kept_d]
-    cost = _absorbed_count(absorbed, sample)
-    if not len(kept_d) or len(y) <= len(kept_d) + x.shape[1] + cost:
+        found = independent_columns(small[:, np.r_[x, own[kept]]])
+        kept = kept[found[found >= len(x)] - len(x)]
+    d, z, cost = d[kept], z[kept], _absorbed_count(absorbed, sample)
+    if not len(d) or len(within) <= len(d) + len(x) + cost:
         raise CflstatError(
             "The treatment does not vary once covariates and fixed effects are held constant, or"
             " there are as many coefficients as rows. Remove what determines the treatment."
         )
-    regressors, coefficients = _solve(y[:, 0], d, x, None if instruments is None else z)
-    residuals = (y[:, 0] - np.hstack([d, x]) @ coefficients) * sizes[0]
-    scales = np.r_[sizes[1 + kept_d], sizes[1 + 2 * count + kept_x]]
-    coefficients, regressors = coefficients * sizes[0] / scales, regressors * scales
-    if 0 in kept_x:  # the intercept is that of the controls as they were given
-        at, shifts = len(kept_d), np.r_[np.zeros(len(kept_d)), means[constant + kept_x]]
-        coefficients[at] += means[0] - shifts @ coefficients
-        regressors += np.outer(regressors[:, at], shifts)
-    fit = LeastSquares(coefficients, regressors, residuals, sample.units, sample.weights, cost)
-    return Regression(fit, np.r_[kept_d, count + kept_x], vcov)
+    used, exogenous = np.r_[d, x], np.r_[z, x]
+    coefficients = _solve(
+        small[:, 0], small[:, d], small[:, x], None if instruments is None else small[:, z]
+    )
+    coefficients *= sizes[0] / sizes[used]
+    slopes = np.zeros(within.shape[1])
+    slopes[used] = coefficients
+    residuals = within[:, 0] - within @ slopes
+    # `making` turns the columns into the regressors, or with instruments their first stages.
+    making = np.eye(within.shape[1])[:, used]
+    if instruments is not None:
+        stage = np.linalg.lstsq(small[:, exogenous], small[:, d] * sizes[d], rcond=None)[0]
+        making[:, : len(d)] = 0
+        making[exogenous, : len(d)] = stage / sizes[exogenous, None]
+    if first in x:  # the intercept is that of the controls as they were given
+        coefficients[len(d)] += means[0] - means[used] @ coefficients
+        making[first] += means[used]
+    fit = LeastSquares(
+        coefficients, times(within, making), residuals, sample.units, sample.weights, cost
+    )
+    return Regression(fit, np.r_[kept, count + x - first], vcov)
 
 
-def independent_columns(matrix: np.ndarray) -> np.ndarray:
-    """Columns, of at most unit length, that earlier ones do not explain: the ones R keeps."""
-    left = np.asarray(np.linalg.qr(matrix, mode="r")) if matrix.size else matrix
-    kept = []
-    for at in range(left.shape[1]):
-        if (length := np.linalg.norm(left[:, at])) > 1e-7:
-            kept.append(at)
-            direction = left[:, at] / length
-            left[:, at:] -= np.outer(direction, direction @ left[:, at:])
-    return np.array(kept, dtype=np.intp)
-
-
-def _solve(
-    y: np.ndarray, d: np.ndarray, x: np.ndarray, z: np.ndarray | None
-) -> tuple[np.ndarray, np.ndarray]:
+def _solve(y: np.ndarray, d: np.ndarray, x: np.ndarray, z: np.ndarray | None) -> np.ndarray:
     from statsmodels.regression.linear_model import OLS
 
     if z is None:
-        regressors = np.hstack([d, x])
-        return regressors, OLS(y, regressors, hasconst=False).fit(method="qr").params
+        return OLS(y, np.hstack([d, x]), hasconst=False).fit(method="qr").params
     from linearmodels.iv import IV2SLS
 
     fitted = IV2SLS(y, x if x.size else None, d, z).fit(cov_type="unadjusted").params.to_numpy()
-    exogenous = np.hstack([z, x])
-    first_stage = exogenous @ np.linalg.lstsq(exogenous, d, rcond=None)[0]
-    return np.hstack([first_stage, x]), np.roll(fitted, d.shape[1])
+    return np.roll(fitted, d.shape[1])
 
 
 def _crossing(effects: Sequence[Block], sample: Sample) -> list[Block]:

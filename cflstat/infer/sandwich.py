@@ -7,6 +7,7 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from cflstat.infer.covariance import Joint, Linearised
+from cflstat.infer.triangle import times, triangle
 
 ROW_KINDS = ("classical", "HC1", "HC3")
 CLUSTER_KINDS = ("CR1", "CR2", "jackknife")
@@ -51,7 +52,8 @@ class LeastSquares:
         elif kind == "jackknife" and clusters < rows:
             influence, df = self._bias_reduced(frame, levers, -1, np.ones(rows))
         else:
-            influence = (frame @ levers) * self.residuals[:, None]
+            influence = times(frame, levers)
+            influence *= self.residuals[:, None]
         if kind == "HC1":
             influence *= np.sqrt(rows / self._residual_df)
         elif kind == "CR1":
@@ -76,8 +78,8 @@ class LeastSquares:
 
     def _whitened(self, combinations: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """An orthonormal design, and the combinations in its coordinates."""
-        frame, triangle = np.linalg.qr(self.design)
-        return frame, solve_triangular(triangle, combinations.T, trans="T")
+        inverse = solve_triangular(upper := triangle(self.design), np.eye(len(upper)))
+        return times(self.design, inverse), (combinations @ inverse).T
 
     def _bias_reduced(
         self, frame: np.ndarray, levers: np.ndarray, power: float, weights: np.ndarray
@@ -89,7 +91,7 @@ class LeastSquares:
         the frame over and times the root weights. So B = I + U C U' with U = [L, R] and
         C = [[R'R, -I], [-I, 0]], whose low rank means that a cluster's size costs no square.
         """
-        if levers.shape[1] > 1 and len(levers) ** 2 * levers.shape[1] > 10 * _CHUNK_CELLS:
+        if levers.shape[1] > 1 and len(levers) ** 2 * levers.shape[1] > _CHUNK_CELLS:
             halves = np.array_split(levers, 2, axis=1)  # each lever needs a square matrix
             parts = [self._bias_reduced(frame, half, power, weights) for half in halves]
             return np.hstack([part[0] for part in parts]), np.hstack([part[1] for part in parts])
@@ -103,14 +105,14 @@ class LeastSquares:
         (width, count), residuals = levers.shape, self.residuals / root[:, 0]
         influence = np.empty((self.units.max() + 1, count))
         trace, square, cross = np.zeros(count), np.zeros(count), np.zeros((count, width, width))
-        for clusters, rows in self._equal_clusters(width * max(width, count)):
-            axes, triangle = np.linalg.qr(basis[rows])
-            sizes, turn = np.linalg.eigh(triangle @ middle @ triangle.swapaxes(1, 2))
+        for clusters, rows in self._equal_clusters(width, width * max(width, count)):
+            axes, upper = np.linalg.qr(basis[rows])
+            sizes, turn = np.linalg.eigh(upper @ middle @ upper.swapaxes(1, 2))
             stretch = np.where(1 + sizes > 1e-9, np.abs(1 + sizes) + 1e-300, np.inf) ** power
-            adjusted = (turn * stretch[:, None]) @ (turn.swapaxes(1, 2) @ triangle @ levers)
+            adjusted = (turn * stretch[:, None]) @ (turn.swapaxes(1, 2) @ upper @ levers)
             totals = np.einsum("gn,gnk->gk", residuals[rows], axes)
             influence[clusters] = np.einsum("gk,gkc->gc", totals, adjusted)
-            shared = triangle.swapaxes(1, 2) @ adjusted
+            shared = upper.swapaxes(1, 2) @ adjusted
             alone, overlap = (adjusted**2).sum(axis=1), (shared * (middle @ shared)).sum(axis=1)
             trace += (alone + overlap).sum(axis=0)
             square += (alone**2 + 2 * alone * overlap).sum(axis=0)
@@ -118,12 +120,16 @@ class LeastSquares:
         cross = middle @ cross
         return influence, trace**2 / (square + np.einsum("cij,cji->c", cross, cross) + 1e-300)
 
-    def _equal_clusters(self, cells_each: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    def _equal_clusters(
+        self, width: int, cells_each: int
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Batches of clusters of one size, each with its rows."""
         order, sizes = np.argsort(self.units, kind="stable"), np.bincount(self.units)
         starts = sizes.cumsum() - sizes
         for size in np.unique(sizes):
             alike = np.flatnonzero(sizes == size)
-            batches = min(len(alike), len(alike) * cells_each // _CHUNK_CELLS + 1)
+            batches = min(
+                len(alike), len(alike) * max(cells_each, size * width) // _CHUNK_CELLS + 1
+            )
             for clusters in np.array_split(alike, batches):
                 yield clusters, order[starts[clusters, None] + np.arange(size)]

@@ -96,7 +96,9 @@ def solve_within(
     overall = (weights @ numerator) / (weights @ denominator or 1)
     strata = np.where(labels >= 0, sample.small_strata, -1)
     within = WithinStrata.of(numerator - overall * denominator, riesz, strata)
-    left, right = (sparse.csr_array(design * values[:, None]) for values in (weights, denominator))
+    left, right = (
+        sparse.csr_array(design.multiply(values[:, None])) for values in (weights, denominator)
+    )
     inverse = np.linalg.pinv(within.product(left, right), rcond=1e-10)
     sums, sizes = left.T @ within(numerator), (left.T @ within(denominator))[:k]
     solution = inverse @ sums

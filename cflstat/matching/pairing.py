@@ -78,14 +78,24 @@ def whiten(
     matrix: np.ndarray, treated: np.ndarray, weights: np.ndarray, eligible: np.ndarray
 ) -> np.ndarray:
     """Rows in which Euclidean distance is Mahalanobis distance, by the within-arm covariance."""
+    if matrix.shape[1] > limits.MAX_MAHALANOBIS_COLUMNS:
+        raise CflstatError(
+            f"Mahalanobis distance takes {limits.MAX_MAHALANOBIS_COLUMNS} columns, dummies"
+            f" included, and these are {matrix.shape[1]:,}. Match on the score, or put a large"
+            " factor in exact=."
+        )
     within, treated, weights = matrix[eligible], treated[eligible], weights[eligible]
     for arm in (treated, ~treated):
         within[arm] -= within[arm].mean(axis=0)
     spread = np.maximum(within.std(axis=0), 1e-12)
     sizes, axes = np.linalg.eigh(np.atleast_2d(np.cov((within / spread).T, aweights=weights)))
     real = sizes > 1e-10 * sizes[-1]
+    whitening = np.ascontiguousarray(axes[:, real] / np.sqrt(sizes[real]))
+    parts = chunks(len(matrix), 10 * _COMPARISONS_A_CALL // matrix.shape[1] ** 2)
     # einsum, unlike BLAS, gives equal rows equal results.
-    return np.einsum("rc,cw->rw", matrix / spread, axes[:, real] / np.sqrt(sizes[real]), order="C")
+    return np.vstack(
+        [np.einsum("rc,cw->rw", matrix[rows] / spread, whitening, order="C") for rows in parts]
+    )
 
 
 def _sorted(score: np.ndarray, tiebreak: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -93,6 +93,7 @@ def blocks_of(columns: Sequence[Column], terms: Terms | None = None) -> list[Blo
         )
         for positions in product(*term):
             own = [columns[at] for at in positions]
+            _check_ordered(own, contrasts, term, terms)
             own = [
                 replace(column, levels=("FALSE", "TRUE")) if column.logical and not skip else column
                 for column, skip in zip(own, contrasts, strict=True)
@@ -109,6 +110,26 @@ def _is_contrast(
 ) -> bool:
     rest = set(term) - {variable}
     return any(rest.issubset(one) for one in earlier)
+
+
+def _check_ordered(
+    columns: Sequence[Column],
+    contrasts: Sequence[bool],
+    term: tuple[tuple[int, ...], ...],
+    terms: Terms,
+) -> None:
+    """Without its margin, a term's span depends on the contrasts, and R's are polynomial here."""
+    for column, skip, variable in zip(columns, contrasts, term, strict=True):
+        if (
+            column.ordered
+            and skip
+            and (rest := set(term) - {variable})
+            and rest not in map(set, terms)
+        ):
+            raise CflstatError(
+                f"The formula has an interaction with the ordered factor {column.name!r}, but not"
+                " that term without it. Write the interaction with *."
+            )
 
 
 def centred(columns: Sequence[Column], terms: Terms | None) -> list[Column]:
@@ -161,5 +182,5 @@ def check_dummies(rows: int, columns: int) -> None:
     if rows * columns > MAX_DUMMY_CELLS:
         raise CflstatError(
             f"This needs {columns:,} dummies written out for {rows:,} rows, and the limit is"
-            f" {MAX_DUMMY_CELLS:,} cells. Merge the levels of the largest factor, or leave it out."
+            f" {MAX_DUMMY_CELLS:,} cells. Merge levels or groups, or use fewer rows."
         )

@@ -154,7 +154,7 @@ def _b_splines(
             lambda: [present.min(), present.max()], OrderStatistic(present, "knots")
         )
     else:
-        ends = np.sort(np.array(boundary.items(), float))
+        ends = _constants(scope, boundary)
     if len(ends) != 2 or not -np.inf < ends[0] < ends[1] < np.inf:
         raise CflstatError("its boundary must be two different numbers.")
     if knots is None:
@@ -164,11 +164,17 @@ def _b_splines(
             lambda: _inner_knots(present, ends, shares), OrderStatistic(present, "knots")
         )
     else:
-        inner = np.sort(np.array(knots.items(), float))
+        inner = _constants(scope, knots)
     if len(inner) > _MOST_KNOTS or not ((ends[0] < inner) & (inner < ends[1])).all():
         raise UnsupportedError(f"it takes at most {_MOST_KNOTS} knots, all within the boundary.")
     every = np.r_[np.full(degree + 1, ends[0]), inner, np.full(degree + 1, ends[1])]
     return values, BSpline(every, np.eye(len(every) - degree - 1), degree), ends
+
+
+def _constants(scope: Scope, knots: Vector) -> np.ndarray:
+    if knots.per_row:
+        raise UnsupportedError("knots must be constants.")
+    return np.sort(scope.numbers(knots))
 
 
 def _inner_knots(present: np.ndarray, ends: np.ndarray, shares: np.ndarray) -> np.ndarray:

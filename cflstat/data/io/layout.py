@@ -125,10 +125,11 @@ def total_rows(frame: pd.DataFrame) -> list[int]:
         return []
     # Empty rows may lie between the data and their totals, or after them.
     edges = [*range(min(count, _EDGE_ROWS)), *range(max(count - _EDGE_ROWS, _EDGE_ROWS), count)]
-    filled = [at for at in edges if frame.iloc[at].notna().any()]
+    cells = dict(zip(edges, frame.iloc[edges].to_numpy(object), strict=True))
+    filled = [at for at in edges if pd.notna(cells[at]).any()]
     ends = sorted({*filled[:1], *filled[-2:]})
     named = [
-        at for at in ends if any(isinstance(c, str) and _TOTAL.fullmatch(c) for c in frame.iloc[at])
+        at for at in ends if any(isinstance(c, str) and _TOTAL.fullmatch(c) for c in cells[at])
     ]
     sums, sizes = numbers.sum().to_numpy(float), numbers.count().to_numpy(float)
     found = []

@@ -46,6 +46,8 @@ class Missing:
             return values.isin([x for x in values.cat.categories if label(x) in texts]).to_numpy()
         spelled = pd.Series([text.replace(decimal, ".") for text in texts], dtype=object)
         numbers = pd.to_numeric(spelled, errors="coerce").dropna().to_numpy(float)
+        if values.dtype.kind in "iuf" and not len(numbers):
+            return np.zeros(len(values), bool)
         if values.dtype.kind in "iuf":
             stored = values.to_numpy(float, na_value=np.nan)
             single = values.dtype.itemsize == 4 and values.dtype.kind == "f"

@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from cflstat.data.io.dates import spelled_dates
 from cflstat.data.io.layout import HEAD_ROWS, Layout, find_layout, total_rows, without_empty_parts
 from cflstat.data.io.request import USUAL_MISSING, Request
 from cflstat.data.labelled import masked
@@ -19,11 +20,12 @@ from cflstat.data.table import from_arrow
 from cflstat.errors import CflstatError
 from cflstat.runtime import in_threads
 
+Cells = Any  # an Arrow array, in chunks or whole
+
 _SEPARATORS = ",;\t|"
 _SNIFFED_CHARACTERS = 20_000
 _PROBED_CELLS = 200
 _LOGICALS = pa.array(["TRUE", "FALSE", "True", "False", "true", "false"])
-# Any other order of day and month would be a guess, so only ISO 8601 is a date.
 _TIME_TYPES = (pa.timestamp("us"), pa.timestamp("us", "UTC"))
 
 
@@ -56,7 +58,7 @@ def _head(request: Request) -> tuple[str, Layout, int]:
     ) as file:
         lines = list(islice(file, skip, skip + 20 * HEAD_ROWS))
     lines[:1] = [line.removeprefix("\ufeff") for line in lines[:1]]
-    if "\0" in "".join(lines[:HEAD_ROWS]):
+    if lines and lines[0].count("\0") > 1:  # UTF-16 without a mark can pass for UTF-8
         raise UnicodeError
     separator = request.separator or _separator(lines[:HEAD_ROWS])
     reader = csv.reader(lines, delimiter=separator)
@@ -142,52 +144,55 @@ def _typed_table(cells: pa.Table, names: list[str], request: Request) -> pd.Data
     return frame.set_axis(names, axis=1)
 
 
-def _typed(cells: pa.ChunkedArray, name: str, request: Request, width: int) -> pa.ChunkedArray:
+def _typed(cells: Cells, name: str, request: Request, width: int) -> Cells:
     """Integers, numbers, logicals or times if every cell is one, and otherwise text."""
     if (plain := _converted(cells, request.decimal)) is not None:
         return plain
-    trimmed = pc.utf8_trim_whitespace(cells)
-    marks = request.missing.texts(name)
-    if (
-        found := _converted(_without(trimmed, [*marks, *USUAL_MISSING]), request.decimal)
-    ) is not None:
-        return found
-    _refuse_swallowed_rows(trimmed, name, width)
-    padded = pc.and_(pc.not_equal(trimmed, cells), pc.is_in(trimmed, pa.array(marks, pa.string())))
-    own = [
-        mark
-        for mark in marks
-        if mark not in USUAL_MISSING or mark in request.missing.by_column.get(name, ())
-    ]
-    return pc.if_else(padded, None, _without(trimmed, ["", *own]))
+    # What is left is mostly labels, so each distinct cell is looked at once.
+    distinct = pc.unique(cells)
+    trimmed, marks = _tidied(distinct), request.missing.texts(name)
+    present = _without(trimmed, [*marks, *USUAL_MISSING])
+    found = _converted(present, request.decimal)
+    if found is None and (dates := spelled_dates(present.to_pandas())) is not None:
+        found = pa.array(dates)
+    if found is None:
+        _refuse_swallowed_rows(trimmed, name, width)
+        # A bare NA is null already. One that is left stood in quotes, unless it has padding.
+        named = request.missing.by_column.get(name, ())
+        own = ["", *named, *(mark for mark in marks if mark not in USUAL_MISSING)]
+        found = pc.if_else(
+            pc.equal(trimmed, distinct), _without(trimmed, own), _without(trimmed, ["", *marks])
+        )
+    return cells if found.equals(distinct) else found.take(pc.index_in(cells, distinct))
 
 
-def _without(cells: pa.ChunkedArray, marks: list[str]) -> pa.ChunkedArray:
+def _tidied(cells: Cells) -> Cells:
+    """Without padding, and with one way to write a space or an accent."""
+    if not _all(pc.string_is_ascii(cells)):
+        texts = cells.to_pandas().str.normalize("NFC").str.replace("\xa0", " ")
+        cells = pa.array(texts).cast(pa.string())
+    return pc.utf8_trim_whitespace(cells)
+
+
+def _without(cells: Cells, marks: list[str]) -> Cells:
     return pc.if_else(pc.is_in(cells, pa.array(marks, pa.string())), None, cells)
 
 
-def _converted(cells: pa.ChunkedArray, decimal: str) -> pa.ChunkedArray | None:
-    """The first cells are tried first, since a failure on all of them is slow."""
-    some = cells.slice(0, _PROBED_CELLS).drop_null()
-    if len(some) < len(cells) and len(some) and _converted_whole(some, decimal) is None:
-        return None
-    return _converted_whole(cells, decimal)
-
-
-def _converted_whole(cells: pa.ChunkedArray, decimal: str) -> pa.ChunkedArray | None:
+def _converted(cells: Cells, decimal: str) -> Cells | None:
     if cells.null_count == len(cells):
         return cells.cast(pa.float64())
-    some = cells.slice(0, _PROBED_CELLS)
-    if _all(pc.match_substring_regex(some, r"^[-+]?[0-9]+$")) and _all(
-        pc.ascii_is_decimal(digits := pc.ascii_ltrim(cells, "-+"))
-    ):
+    some = cells.slice(0, _PROBED_CELLS).drop_null()
+    if _all(pc.match_substring_regex(some, r"^[-+]?[0-9]+$")):
         # Codes such as 007, and ids too long for an integer, stay as they are written.
         if pc.any(
-            pc.and_(pc.starts_with(cells, "0"), pc.greater(pc.binary_length(digits), 1))
-        ).as_py():
+            pc.and_(pc.starts_with(cells, "0"), pc.not_equal(cells, "0"))
+        ).as_py() and _are_whole(cells):
             return None
-        return _cast(pc.ascii_ltrim(cells, "+"), pa.int64(), pa.uint64())
-    if _all(pc.is_in(some.drop_null(), _LOGICALS)) and _all(pc.is_in(cells.drop_null(), _LOGICALS)):
+        if (whole := _cast(cells, pa.int64())) is not None:
+            return whole
+        if _are_whole(cells):
+            return _cast(pc.ascii_ltrim(cells, "+"), pa.int64(), pa.uint64())
+    if _all(pc.is_in(some, _LOGICALS)) and _all(pc.is_in(cells.drop_null(), _LOGICALS)):
         return cells.cast(pa.bool_())
     if decimal == ".":
         return _cast(cells, pa.float64(), *_TIME_TYPES)
@@ -196,11 +201,16 @@ def _converted_whole(cells: pa.ChunkedArray, decimal: str) -> pa.ChunkedArray | 
     return _cast(pc.replace_substring(cells, ",", "."), pa.float64(), *_TIME_TYPES)
 
 
-def _all(flags: pa.ChunkedArray) -> bool:
+def _are_whole(cells: Cells) -> bool:
+    return _all(pc.ascii_is_decimal(pc.ascii_ltrim(cells, "-+")))
+
+
+def _all(flags: Cells) -> bool:
     return pc.all(flags, min_count=0).as_py()
 
 
-def _cast(cells: pa.ChunkedArray, *types: pa.DataType) -> pa.ChunkedArray | None:
+def _cast(cells: Cells, *types: pa.DataType) -> Cells | None:
+    """To the first type that takes them. A failure on all cells is slow, so a few go first."""
     for kind in types:
         with suppress(pa.ArrowInvalid):
             cells.slice(0, _PROBED_CELLS).cast(kind)
@@ -208,7 +218,7 @@ def _cast(cells: pa.ChunkedArray, *types: pa.DataType) -> pa.ChunkedArray | None
     return None
 
 
-def _refuse_swallowed_rows(cells: pa.ChunkedArray, name: str, width: int) -> None:
+def _refuse_swallowed_rows(cells: Cells, name: str, width: int) -> None:
     """A quote that opens a cell and is never closed takes in the rows up to the next quote."""
     for cell in cells.filter(pc.match_substring(cells, "\n")).to_pylist():
         later = [line for line in cell.splitlines()[1:] if line.strip()]
