@@ -128,3 +128,10 @@ def test_a_matchs_report_names_no_rare_level(tmp_path):
     page = page_text(tmp_path / "match.html")
     assert "job=nurse" in page
     assert "Astronaut" not in page
+
+
+def test_schools_of_a_few_classes_are_no_rare_levels(small):
+    data = small.assign(room=small.index // 10, school=small.index // 30)
+    data["y"] += 10 * (data["school"] % 2)
+    fit = cs.cfl("y ~ factor(school)", data, cluster="room", k=2)
+    assert (fit.labels == 1 + data["school"] % 2).all()

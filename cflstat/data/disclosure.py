@@ -11,6 +11,8 @@ FEWEST_PEOPLE = 5
 OTHER = "(other)"
 # Clusters of up to this many rows, on average, may each be one person followed over time.
 _MOST_ROWS_A_PERSON = 20
+# A factor with over this share of its rows in levels of a few clusters names sites, not traits.
+_MOST_RARE_SHARE = 0.25
 # A column with more distinct values than this is a measurement, not a list of answers.
 MOST_ANSWERS = 30
 
@@ -33,10 +35,11 @@ def with_rare_levels(column: Column, people: np.ndarray | None = None) -> Column
     """The factor, with those levels marked that too few people hold."""
     if not column.levels:
         return column
-    counts = head_counts(column.codes, len(column.levels), people)
-    if (counts <= 1).all():  # the factor names the clusters themselves, so they are no secret
-        counts = head_counts(column.codes, len(column.levels))
-    return replace(column, rare=tuple(np.flatnonzero(counts < FEWEST_PEOPLE).tolist()))
+    rows = head_counts(column.codes, len(column.levels))
+    rare = head_counts(column.codes, len(column.levels), people) < FEWEST_PEOPLE
+    if rows[rare].sum() > _MOST_RARE_SHARE * rows.sum():
+        rare = rows < FEWEST_PEOPLE
+    return replace(column, rare=tuple(np.flatnonzero(rare).tolist()))
 
 
 def rests_on_few(values: np.ndarray) -> bool:

@@ -65,7 +65,7 @@ def with_labels(frame: pd.DataFrame, coded: Sequence[np.ndarray], factors: bool)
         if rows.any():
             codes = column[rows].value_counts()
             counts[name] = {label(code): int(count) for code, count in codes[codes > 0].items()}
-            column = masked(column, rows).infer_objects()
+        column = masked(column, rows).infer_objects()
         labels = attrs.get(VALUE_LABELS, {}).get(name)
         is_coded = labels and not isinstance(column.dtype, pd.CategoricalDtype)
         columns.append((labelled_series(column, labels) if factors and is_coded else column).array)
