@@ -85,7 +85,7 @@ series_scales <- function(chart) {
 
 axis_scales <- function(chart) {
   places <- function(names) seq_along(names) - 1
-  short <- function(names) ifelse(nchar(names) > 48, paste0(substr(names, 1, 45), "..."), names)
+  short <- function(names) sub("^(.{22}).{4,}(.{23})$", "\\1...\\2", names)
   x <- chart$x_names
   y <- chart$y_names
   list(

@@ -173,3 +173,8 @@ is_piped <- function(first) inherits(first, c("data.frame", "cfl_match", "matchi
 `[.cfl_labelled` <- function(x, ...) {
   structure(NextMethod(), labels = attr(x, "labels"), class = class(x))
 }
+
+#' @export
+droplevels.cfl_labelled <- function(x, ...) {
+  structure(NextMethod(), labels = attr(x, "labels"), class = class(x))
+}

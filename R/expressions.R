@@ -12,7 +12,7 @@ evaluated <- function(code, what) {
     if (inherits(error, "cflstat_error")) {
       stop(error)
     }
-    abort("Cannot evaluate ", what, ": ", first_line(conditionMessage(error)), ". Check the names.")
+    abort("Cannot evaluate ", what, ": ", sub("[.]$", "", first_line(conditionMessage(error))), ".")
   })
 }
 
@@ -39,16 +39,30 @@ with_arguments <- function(code, change) {
   code
 }
 
-# With the session's values written in, so that later changes to them do not reach the fit.
-with_constants <- function(code, data, env) {
+# With the session's values written in, so that later changes to them do not reach the fit. Those
+# that were taken from one of the columns `watched` are marked, since they may be one person's.
+with_constants <- function(code, data, env, watched = character()) {
   variables <- variables_in(code)
   if (length(variables) && !any(variables %in% names(data))) {
     value <- tryCatch(eval(code, env), error = function(error) NULL)
     if (length(value) && is.atomic(value) && NROW(value) != nrow(data) && is.null(dim(value))) {
-      return(if (inherits(value, "Date")) call("as.Date", format(unname(value))) else unname(value))
+      return(as_constant(unname(value), data[watched]))
     }
   }
-  with_arguments(code, function(part) with_constants(part, data, env))
+  with_arguments(code, function(part) with_constants(part, data, env, watched))
+}
+
+as_constant <- function(value, columns) {
+  if (inherits(value, "Date")) {
+    return(call("as.Date", format(value)))
+  }
+  exact <- if (is.numeric(value) && !is.object(value)) value[which(signif(value, 3) != value)]
+  holds <- function(x) is.numeric(x) && any(exact %in% unclass(x))
+  source <- if (length(exact)) Find(function(name) holds(columns[[name]]), names(columns))
+  if (is.null(source)) {
+    return(value)
+  }
+  as.call(list(str2lang("cflstat::observed"), as.name(source), value))
 }
 
 code_text <- function(code) deparse1(code, control = c("keepNA", "digits17", "showAttributes"))
@@ -91,106 +105,39 @@ in_python <- function(code, data, env, name, values = FALSE, new_rows = FALSE) {
 
 # R's own value. Python has a say where levels are named or codes have labels, to catch mistakes.
 value_of <- function(code, data, env, what, new_rows = FALSE) {
+  name <- deparse1(code)
   read <- columns_read(code, data)
-  labelled <- Filter(function(name) is_labelled(data[[name]]), read)
-  has_levels <- any(vapply(data[read], function(x) is.factor(x) || is.character(x), TRUE))
-  if (is.call(code) && (length(labelled) || has_levels)) {
-    plain <- with_constants(code, data, env)
-    found <- in_python(plain, data, env, deparse1(code), length(labelled) > 0, new_rows)
-    if (length(labelled) && !is.null(found)) {
-      return(found)
-    }
-    code <- with_arguments(code, function(part) {
-      is_checked <- is.call(part) && is_ordinary(part, data, env) && length(labelled)
-      (if (is_checked) in_python(part, data, env, deparse1(part), TRUE, new_rows)) %or% part
-    })
-    labelled <- intersect(labelled, variables_in(code))
-  }
-  if (length(labelled)) {
+  if (any(vapply(data[read], is_labelled, TRUE))) {
     requireNamespace("haven", quietly = TRUE)
+    code <- with_labels_read(code, data, env, new_rows)
+  } else if (is.call(code) && any(vapply(data[read], inherits, TRUE, c("factor", "character")))) {
+    in_python(with_constants(code, data, env), data, env, name, new_rows = new_rows)
   }
-  mask <- named_columns(read, data, what)
-  mask[sent_name(labelled)] <- lapply(data[labelled], without_missing_codes)
-  value <- evaluated(eval(code, stats::setNames(mask, read), env), what)
+  labelled <- Filter(function(one) is_labelled(data[[one]]), columns_read(code, data))
+  mask <- stats::setNames(named_columns(read, data, what), read)
+  mask[labelled] <- lapply(data[labelled], without_missing_codes)
+  value <- evaluated(eval(code, c(mask, as_fitted = as_fitted), env), what)
   if (is.call(code) && is.numeric(value) && NROW(value) == nrow(data)) {
     # Python refuses codes that mean no answer, wherever they have become numbers.
     counted <- data[stats::complete.cases(value), labelled, drop = FALSE]
-    for (name in labelled) {
-      in_python(call("as.numeric", as.name(name)), counted, baseenv(), deparse1(code))
-    }
+    for (one in labelled) in_python(call("as.numeric", as.name(one)), counted, baseenv(), name)
   }
   value
+}
+
+# The code with Python's values in place of each part that reads a labelled column, where it can.
+with_labels_read <- function(code, data, env, new_rows) {
+  if (!is.call(code) || !any(vapply(data[columns_read(code, data)], is_labelled, TRUE))) {
+    return(code)
+  }
+  found <- in_python(with_constants(code, data, env), data, env, deparse1(code), TRUE, new_rows)
+  found %or% with_arguments(code, function(part) with_labels_read(part, data, env, new_rows))
 }
 
 without_missing_codes <- function(x) {
   codes <- as.vector(unclass(x))
   range <- attr(x, "na_range") %or% c(Inf, -Inf)
-  coded <- codes %in%
-    attr(x, "na_values") |
-    (is.numeric(codes) & codes >= range[1] & codes <= range[2])
-  `attributes<-`(replace(codes, which(coded), NA), attributes(x))
-}
-
-# The code with whatever it finds in all rows, such as a mean, knots or levels, written in.
-frozen <- function(code, data, env, nested = FALSE) {
-  if (!is.call(code) || !length(columns_read(code, data))) {
-    return(code)
-  }
-  if (!is_call_to(code, c("~", "function"))) {
-    value <- tryCatch(suppressWarnings(value_of(code, data, env, "")), error = function(error) NULL)
-    if (is.atomic(value) && length(value) && NROW(value) != nrow(data)) {
-      return(value)
-    }
-    # A fit knows a term's own levels by name, but as.numeric(factor(x)) needs their order.
-    if (nested && is_call_to(code, c("factor", "as.factor")) && length(code) == 2) {
-      code <- call("factor", code[[2]], levels = levels(value))
-    }
-    code <- stats::makepredictcall(value, code)
-  }
-  with_arguments(code, function(part) frozen(part, data, env, nested = TRUE))
-}
-
-# Whether each row's value is the same in other company, as predict() needs it to be.
-is_rowwise <- function(code, value, data, env) {
-  plain <- function(x) if (is.factor(x)) as.character(x) else as.vector(unclass(x))
-  ranked <- order(plain(if (is.matrix(value)) value[, 1] else value))
-  scattered <- rev(unique(round(seq(1, nrow(data), length.out = min(200, nrow(data) / 3)))))
-  all(vapply(
-    list(scattered, utils::head(ranked, 5), utils::tail(ranked, 5)),
-    function(rows) {
-      some <- data[rows, columns_read(code, data), drop = FALSE]
-      again <- tryCatch(
-        suppressWarnings(value_of(code, some, env, "", TRUE)),
-        error = function(error) NULL
-      )
-      isTRUE(all.equal(plain(again), plain(if (is.matrix(value)) value[rows, ] else value[rows])))
-    },
-    TRUE
-  ))
-}
-
-# The functions that a fit from a file may call. None of them reaches beyond its arguments.
-pure_functions <- list(
-  base = c(
-    "(", "+", "-", "*", "/", "^", "%%", "%/%", "%in%", "<", ">", "<=", ">=", "==", "!=", "&", "|",
-    "!", ":", "[", "c", "list", "I", "abs", "acos", "asin", "asinh", "atan", "atanh", "ceiling",
-    "cos", "cosh", "exp", "expm1", "floor", "gamma", "lgamma", "log", "log10", "log1p", "log2",
-    "pmax", "pmin", "round", "sign", "signif", "sin", "sinh", "sqrt", "tan", "tanh", "trunc", "xor",
-    "as.character", "as.Date", "as.double", "as.factor", "as.integer", "as.logical", "as.numeric",
-    "addNA", "cbind", "cut", "difftime", "droplevels", "factor", "findInterval", "format", "grepl",
-    "gsub", "ifelse", "interaction", "is.finite", "is.na", "months", "nchar", "ordered", "paste",
-    "paste0", "quarters", "rowMeans", "rowSums", "scale", "startsWith", "sub", "substr", "tolower",
-    "toupper", "trimws", "weekdays"
-  ),
-  stats = c("plogis", "pnorm", "poly", "qlogis", "qnorm", "relevel")
-)
-
-# An environment with only those, and the `functions` that the user vouches for.
-sealed_environment <- function(functions) {
-  stock <- Map(
-    function(names, home) mget(names, asNamespace(home)),
-    pure_functions,
-    names(pure_functions)
-  )
-  list2env(c(do.call(c, unname(stock)), functions), parent = emptyenv())
+  in_range <- is.numeric(codes) & codes >= range[1] & codes <= range[2]
+  codes[which(in_range | codes %in% attr(x, "na_values"))] <- NA
+  `attributes<-`(codes, attributes(x))
 }

@@ -6,7 +6,8 @@
 #' @param path The file.
 #' @param table The sheet of a workbook or the object of an RData file, if it has several.
 #' @param separator Between the fields of a text file. By default it is detected.
-#' @param decimal `"."` or `","`, in a text file.
+#' @param decimal `"."` (the default) or `","`, in a text file. If given, the other may mark
+#'   thousands.
 #' @param skip Lines above the header of a text file or sheet.
 #' @param header_rows The rows of its header, of which the first has the names. By default one, or
 #'   those of a Qualtrics export.
@@ -20,7 +21,7 @@
 #' write.csv2(cfl_dataset("nsw"), path <- tempfile(fileext = ".csv"), row.names = FALSE)
 #' str(cfl_read(path, decimal = ","))
 #' @export
-cfl_read <- function(path, table = NULL, separator = NULL, decimal = ".", skip = NULL,
+cfl_read <- function(path, table = NULL, separator = NULL, decimal = NULL, skip = NULL,
                      encoding = NULL, missing = NULL, labels = TRUE, header_rows = NULL) {
   if (is.atomic(missing) && !is.null(names(missing))) {
     abort("For codes by column, give `missing` as a list, such as list(income = c(-9, 999)).")

@@ -104,9 +104,10 @@ model_variable <- function(code, name, data, env, portable = TRUE) {
     abort("Subtract the offset() from the outcome instead.")
   }
   plain <- with_constants(code, data, env)
-  if (portable && !is.null(in_python(plain, data, env, name))) {
+  marked <- with_constants(code, data, env, columns_read(code, data))
+  if (portable && !is.null(in_python(marked, data, env, name))) {
     columns <- named_columns(columns_read(plain, data), data, "A variable")
-    return(list(columns = columns, texts = quoted_name(name), definition = code_text(plain)))
+    return(list(columns = columns, texts = quoted_name(name), definition = code_text(marked)))
   }
   value <- value_of(code, data, env, "the formula")
   if (NROW(value) != nrow(data)) {
@@ -114,29 +115,12 @@ model_variable <- function(code, name, data, env, portable = TRUE) {
   }
   columns <- variable_parts(value, name)
   computed <- computed_code(plain, value, data, env)
+  can_be_saved <- computed$rowwise && computed$impersonal && identical(plain, marked)
   list(
     columns = columns,
     texts = quoted_name(names(columns)),
     computed = computed,
-    r_code = if (computed$rowwise && computed$impersonal) code_text(computed$code)
-  )
-}
-
-# Frozen code is `impersonal`, and so may be saved, if all that it froze is a mean or a spread.
-computed_code <- function(code, value, data, env) {
-  fixed <- frozen(code, data, env)
-  moments <- function(part) {
-    if (is_call_to(part, c("mean", "sd", "var", "scale", "poly"))) {
-      frozen(part, data, env)
-    } else {
-      with_arguments(part, moments)
-    }
-  }
-  list(
-    code = fixed,
-    reads = columns_read(code, data),
-    rowwise = is_rowwise(fixed, value, data, env),
-    impersonal = identical(fixed, moments(code))
+    r_code = if (can_be_saved) code_text(computed$code)
   )
 }
 
@@ -226,6 +210,13 @@ recomputed <- function(name, recipe, data, fit) {
       "' calls ",
       unknown[1],
       "(). Pass it to cfl_load() in `functions`."
+    )
+  }
+  is_checked <- computed$rowwise && !is.null(computed$value) && is.data.frame(fit$data)
+  if (is_checked && !gives(computed$code, computed$value, plain_table(fit$data), recipe$env)) {
+    abort(
+      "'", name, "' no longer gives what it gave for the fit: a function in it, or a value that ",
+      "the function reads, has changed or is gone. Restore that, or refit."
     )
   }
   value_of(computed$code, data, recipe$env, "the formula", new_rows = TRUE)

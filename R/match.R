@@ -94,16 +94,15 @@ as_cfl_match <- function(x, data = NULL) {
 
 # MatchIt finds its data by name, so the table may have been sorted or changed since.
 refuse_reordered <- function(made, arms, data) {
-  plain <- function(x) if (is.factor(x)) as.character(x) else as.vector(unclass(x))
   stored <- Filter(function(name) {
     all(all.vars(tryCatch(str2lang(name), error = function(error) as.name(name))) %in% names(data))
   }, names(made$X))
   differs <- function(name) {
     code <- if (name %in% names(data)) as.name(name) else str2lang(name)
     now <- eval(code, data, environment(made$formula))
-    !isTRUE(all.equal(plain(now), plain(made$X[[name]])))
+    !isTRUE(all.equal(plain_values(now), plain_values(made$X[[name]])))
   }
-  same_arms <- nrow(unique(data.frame(plain(arms), made$treat))) == 2
+  same_arms <- nrow(unique(data.frame(plain_values(arms), made$treat))) == 2
   if (!same_arms || any(vapply(stored, differs, TRUE))) {
     abort(
       "The data is not as matchit() saw it: its rows have been sorted or changed since. ",

@@ -8,7 +8,7 @@ cfl_read(
   path,
   table = NULL,
   separator = NULL,
-  decimal = ".",
+  decimal = NULL,
   skip = NULL,
   encoding = NULL,
   missing = NULL,
@@ -23,7 +23,8 @@ cfl_read(
 
 \item{separator}{Between the fields of a text file. By default it is detected.}
 
-\item{decimal}{\code{"."} or \code{","}, in a text file.}
+\item{decimal}{\code{"."} (the default) or \code{","}, in a text file. If given, the other may mark
+thousands.}
 
 \item{skip}{Lines above the header of a text file or sheet.}
 

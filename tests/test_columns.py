@@ -141,6 +141,8 @@ def test_a_labelled_column_has_both_codes_and_labels(labelled):
     for text in ("sex == 2", "sex == 'female'", "sex %in% c(2, 3)", "sex > 1", "sex - 1"):
         assert values(text).tolist() == [0, 1, 1, 0], text
     assert values("as.numeric(days)").tolist() == [0, 30, 4, 1]
+    with pytest.raises(cs.CflstatError, match="is a factor"):
+        values("as.numeric(factor(days))")
     assert values("days >= 'weekly'").tolist() == [0, 1, 1, 0]
     assert Table(labelled).factor("site").levels == ("north (1)", "north (2)", "south")
     assert values("score == 'best'").tolist() == [0, 0, 1, 0]
@@ -169,7 +171,11 @@ def test_codes_that_have_lost_their_labels_are_not_guessed(tmp_path):
 
 
 def test_ids_that_floats_have_rounded_are_refused(small):
-    for ids in (1.2e18 + small.index // 3, (2e7 + small.index // 3).astype("float32")):
+    for ids in (
+        1.2e18 + small.index // 3,
+        (2e7 + small.index // 3).astype("float32"),
+        3.606e11 + small.index // 30 * 1e6,
+    ):
         with pytest.raises(cs.CflstatError, match="may have merged"):
             cs.cfl("y ~ x0", small.assign(id=ids), treatment="d", cluster="id")
 
@@ -274,3 +280,42 @@ def test_every_table_names_its_contrast(small):
     results += [match.effect("y"), match.balance(), match.account(), match.rosenbaum("y")]
     for result in results:
         assert "Training - none" in cs.table(result, "latex"), result.title
+
+
+def test_labels_do_not_outlive_a_recoding(small, tmp_path):
+    labels = {"d": {1: "Control", 2: "Coaching"}}
+    pyreadstat.write_dta(
+        small.assign(d=small["d"] + 1),
+        str(path := tmp_path / "a.dta"),
+        variable_value_labels=labels,
+    )
+    first, second = cs.read(path), cs.read(path, labels=False)
+    first["d"], second["d"] = 1 * (first["d"] == "Coaching"), second["d"] - 1
+    for data in (first, second):
+        test = cs.interaction_test("y ~ 1", data, treatment="d", groups="x1 > 0")
+        assert test.effects.tidy()["contrast"][0] == "1 - 0"
+        with pytest.raises(cs.CflstatError, match="holds numbers"):
+            named_columns("d == 'Control'", Table(data))
+
+
+@pytest.mark.parametrize("text", ["Does not apply", "Not sure", "RF", "Weiß nicht"])
+def test_a_code_beyond_a_scale_is_no_point_on_it(text):
+    data = pd.DataFrame({"q": [1, 2, 4, 7, 8]})
+    data.attrs["value_labels"] = {"q": {1: "Low", 7: "High", 8: text}}
+    with pytest.raises(cs.CflstatError, match="mean no answer"):
+        Table(data).column("q")
+    data.attrs["value_labels"] = {"q": {1: "Low", 4: "Not sure", 8: "High"}}
+    assert Table(data).column("q").values.sum() == 22
+
+
+def test_the_order_of_levels_is_remembered(small, tmp_path):
+    school = pd.cut(small["x0"], [-9, 0, 1, 9], labels=["none", "hs", "ba"])
+    fit = cs.cfl("x0 ~ x1 + I(school >= 'hs')", small.assign(school=school), k=2)
+    fit.save(tmp_path / "fit")
+    for other in (school.astype(str), pd.Categorical(school.astype(str), ordered=True)):
+        assert cs.load_fit(tmp_path / "fit").predict(small.assign(school=other)).equals(fit.labels)
+
+
+def test_integers_of_128_bits_are_exact():
+    ids = pl.Series([10**30, 10**30 + 1, None], dtype=pl.Int128)
+    assert Table(pl.DataFrame({"id": ids})).factor("id").codes.tolist() == [0, 1, -1]

@@ -239,3 +239,10 @@ def test_a_repeated_flag_adds_to_a_list_and_is_otherwise_refused(data, tmp_path,
     assert "0.5 SDs of the score, within 1 SDs of x1" in " ".join(capsys.readouterr().out.split())
     with pytest.raises(SystemExit):
         main([*flags, "--formula", "d~x1"])
+
+
+def test_crossed_effects_cost_the_degrees_of_freedom_that_lm_counts(panel):
+    options = {"absorb": "id + region:year", "vcov": "classical"}
+    test = cs.interaction_test("y ~ 1", panel, treatment="t", groups="x > 0", **options)
+    plain = smf.ols("y ~ t + t:I(1 * (x > 0)) + C(id) + C(region):C(year)", panel).fit()
+    assert test.effects.std_error[0] == pytest.approx(plain.bse["t"])

@@ -1,7 +1,6 @@
 """By default a saved fit or a report holds nothing that describes fewer than five people."""
 
 import base64
-import json
 import re
 import zipfile
 
@@ -117,9 +116,9 @@ def test_an_extreme_that_predict_needs_is_not_saved_unasked(tmp_path):
     with pytest.raises(cs.CflstatError, match="one person's value.*include_model=False"):
         fit.save(tmp_path / "fit")
     fit.save(tmp_path / "fit", include_model=False)
-    saved, text = numbers_in(tmp_path / "fit")
-    assert data["income"].max() not in saved
-    assert json.loads(text)["version"] == 2
+    assert data["income"].max() not in numbers_in(tmp_path / "fit")[0]
+    with pytest.raises(cs.CflstatError, match="one person's value"):
+        cs.cfl("y ~ x + I(income == median(income))", data, k=2).save(tmp_path / "fit")
 
 
 def test_a_matchs_report_names_no_rare_level(tmp_path):

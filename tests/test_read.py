@@ -268,3 +268,15 @@ def test_dates_that_have_one_reading_are_dates(tmp_path, spelling):
     )
     pd.DataFrame({"id": range(30), "day": days.dt.strftime(spelling)}).to_csv(tmp_path / "a.csv")
     assert cs.read(tmp_path / "a.csv")["day"].astype(days.dtype).equals(days)
+
+
+def test_marks_for_thousands_are_never_guessed(tmp_path):
+    path = saved(tmp_path, "id;pay\n1;1.200\n2;950\n3;12.500\n")
+    with pytest.raises(cs.CflstatError, match="'1.200' in 'pay'.*decimal=','.*decimal='.'"):
+        cs.read(path)
+    assert cs.read(path, decimal=",")["pay"].to_list() == [1_200, 950, 12_500]
+    assert cs.read(path, decimal=".")["pay"].to_list() == [1.2, 950, 12.5]
+    path = saved(tmp_path, 'id,pay\n1,"1,200"\n2,950.5\n3,"12,500"\n')
+    with pytest.warns(cs.CflstatWarning, match="thousands, with decimal='.'"):
+        cs.read(path)
+    assert cs.read(path, decimal=".")["pay"].to_list() == [1_200, 950.5, 12_500]

@@ -103,7 +103,7 @@ def _decode_frame(names: list[str], columns: list[dict[str, Any]], rows: int) ->
 def _encode_member(name: Any, column: pd.Series, attrs: dict[str, Any]) -> dict[str, Any]:
     """A column of a table, with what only the table's `attrs` know of it."""
     node = _encode_column(column, attrs.get(TIMES, {}).get(name))
-    if labels := numeric_labels(column, attrs.get(VALUE_LABELS, {}).get(name, {})):
+    if labels := numeric_labels(column, name, attrs):
         node |= {"codes": list(labels), "labels": list(labels.values())}
     return node
 

@@ -53,7 +53,9 @@ def evaluated(
         return None
     if not values:
         return True
-    return columns[0].series() if len(columns) == 1 else None
+    if len(columns) > 1:
+        return None
+    return columns[0].series().astype("boolean") if columns[0].logical else columns[0].series()
 
 
 def column_names(path: str) -> np.ndarray:

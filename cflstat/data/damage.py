@@ -30,8 +30,11 @@ def numbers_as_text(column: Column, codes: bool = False) -> str:
         return ""
     example = (levels if odd.empty else odd).iloc[0]
     repair = "Convert it to numbers"
-    if not odd.empty and odd.str.fullmatch(r"[-+]?\d*,\d+").all():
-        repair = "If the file has decimal commas, read it with decimal=','. Else convert it"
+    if not odd.empty and odd.str.fullmatch(r"[-+]?[\d.,]*\d").all():
+        repair = (
+            "If the file has decimal commas, read it with decimal=','; if its commas mark"
+            " thousands, with decimal='.'. Else convert it"
+        )
     elif not numeric[levels == example].any():
         repair = "If that means missing, read the file with it in missing=. Else correct it"
     return (

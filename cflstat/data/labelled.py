@@ -16,6 +16,8 @@ from cflstat.data.column import label
 from cflstat.errors import CflstatError
 
 VALUE_LABELS = "value_labels"
+# The columns in which every value had a label, when they were read.
+_FULLY_LABELLED = "fully_labelled"
 Labels = Mapping[float, str]
 
 _NONRESPONSE = re.compile(
@@ -23,9 +25,11 @@ _NONRESPONSE = re.compile(
     r"|no (answer|response|data|interview)|non.?respon|\binap|missing|unknown|skip|break.?off"
     r"|not (asked|answered|applicable|ascertained|available|stated|reported|in universe)"
     r"|prefer not|keine angabe|wei(ß|ss) nicht|verweigert|trifft nicht zu|ne sait pas|no sabe"
-    r"|no contesta|não sabe",
+    r"|no contesta|não sabe|does(n.?t| not) apply|non.?interview|^\W*(rf|blank)\W*$",
     re.IGNORECASE,
 )
+# These may be the middle of a scale, so they mean no answer only beyond its end.
+_UNSURE = re.compile(r"not sure|unsure|undecided|no opinion", re.IGNORECASE)
 
 
 def level_names(labels: Mapping[Any, Any]) -> dict[Any, str]:
@@ -37,11 +41,11 @@ def level_names(labels: Mapping[Any, Any]) -> dict[Any, str]:
     }
 
 
-def labelled_series(codes: pd.Series, labels: Mapping[Any, Any]) -> pd.Series:
-    """A factor if every value has a label. Otherwise the labels only mark points of a scale."""
+def _as_factor(codes: pd.Series, labels: Mapping[Any, Any]) -> pd.Series | None:
+    """None unless every value has a label. Otherwise the labels only mark points of a scale."""
     seen = sorted(codes.dropna().unique())
     if not seen or not all(code in labels for code in seen):
-        return codes
+        return None
     names = level_names(labels)
     return codes.map(names).astype(pd.CategoricalDtype([names[code] for code in seen]))
 
@@ -58,7 +62,7 @@ def with_labels(frame: pd.DataFrame, coded: Sequence[np.ndarray], factors: bool)
 
     With `factors`, a column whose every other value has a label then becomes one.
     """
-    attrs, counts, columns = frame.attrs, {}, []
+    attrs, counts, columns, full = frame.attrs, {}, [], []
     frame = frame.copy(deep=False)
     frame.attrs = {}  # or pandas would copy them with every column
     for (name, column), rows in zip(frame.items(), coded, strict=True):
@@ -67,23 +71,36 @@ def with_labels(frame: pd.DataFrame, coded: Sequence[np.ndarray], factors: bool)
             counts[name] = {label(code): int(count) for code, count in codes[codes > 0].items()}
         column = masked(column, rows).infer_objects()
         labels = attrs.get(VALUE_LABELS, {}).get(name)
-        is_coded = labels and not isinstance(column.dtype, pd.CategoricalDtype)
-        columns.append((labelled_series(column, labels) if factors and is_coded else column).array)
+        is_factor = isinstance(column.dtype, pd.CategoricalDtype)
+        factor = column if is_factor else _as_factor(column, labels) if labels else None
+        if labels and factor is not None:
+            full.append(name)
+        columns.append((factor if factors and factor is not None else column).array)
     result = pd.DataFrame(dict(enumerate(columns)), frame.index, copy=False)
     result.columns = frame.columns
     result.attrs = attrs | {"missing_codes": attrs.get("missing_codes", {}) | counts}
+    if full:
+        result.attrs[_FULLY_LABELLED] = [*attrs.get(_FULLY_LABELLED, ()), *full]
     return result
 
 
-def numeric_labels(series: pd.Series, labels: Mapping[Any, Any]) -> Labels | None:
-    """The name of each numeric code, if these labels still describe the series."""
+def numeric_labels(series: pd.Series, name: str, attrs: Mapping[str, Any]) -> Labels | None:
+    """The name of each numeric code of a column, as far as its labels still describe it.
+
+    pandas keeps `attrs` when a column is recoded. So where a fully labelled column is now numbers,
+    only its labels for no answer are believed.
+    """
     coded = {}
-    for code, text in labels.items():
+    for code, text in attrs.get(VALUE_LABELS, {}).get(name, {}).items():
         with suppress(ValueError, TypeError):  # Parquet keeps codes as text; Stata has .a to .z
             coded[float(code)] = text
     names = level_names(coded)
     if isinstance(series.dtype, pd.CategoricalDtype):
-        return names if set(series.dtype.categories) <= set(names.values()) else None
+        return names if names and set(series.dtype.categories) <= set(names.values()) else None
+    if name in attrs.get(_FULLY_LABELLED, ()):
+        names = {
+            c: text for c, text in names.items() if c not in (0, 1) and _NONRESPONSE.search(text)
+        }
     return names if names and series.dtype.kind in "iuf" else None
 
 
@@ -101,6 +118,9 @@ def nonresponse_codes(codes: np.ndarray, labels: Labels) -> list[float]:
     unlabelled = codes[~np.isin(codes, list(labels)) & ~np.isnan(codes)]
 
     def apart(code: float) -> bool:
+        if _UNSURE.search(labels[code]):
+            others = codes[(codes != code) & ~np.isnan(codes)]
+            return bool(len(others) and not others.min() < code < others.max())
         if not len(unlabelled) or not is_sentinel(code):
             return False
         if code < 0:

@@ -17,6 +17,8 @@ _MICROSECONDS_A_DAY = 86_400e6
 _COPY_ON_WRITE = int(pd.__version__.split(".")[0]) >= 3
 # Sorting more levels than this as a dictionary would takes long, and they are only ids.
 _MOST_COLLATED = 10_000
+# From twelve digits on, a spreadsheet writes a number with six.
+_SPREADSHEET_ROUNDS_FROM = 1e11
 
 
 def kind_of(series: pd.Series) -> str:
@@ -100,7 +102,15 @@ def _ticks(series: pd.Series, kind: str) -> np.ndarray:
 
 def _refuse_rounded_ids(column: Column, stored_as: type[np.floating]) -> None:
     exact_below = 2.0 ** (np.finfo(stored_as).nmant + 1)
-    if (np.isfinite(column.values) & (np.abs(column.values) > exact_below)).any():
+    sizes = np.abs(column.values[np.isfinite(column.values)])
+    if (long := np.unique(sizes[sizes >= _SPREADSHEET_ROUNDS_FROM])).size > 1 and all(
+        float(f"{one:.6g}") == one for one in long
+    ):
+        raise CflstatError(
+            f"{column.name!r} holds ids such as {long[0]:.5E}, as a spreadsheet rounds them, so"
+            " different ids may have merged. Export that column again as text."
+        )
+    if (sizes > exact_below).any():
         raise CflstatError(
             f"{column.name!r} holds ids above {exact_below:,.0f} as floating-point numbers, which"
             " round them, so different ids may have merged. Read them as integers or as text."

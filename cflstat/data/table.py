@@ -81,7 +81,7 @@ class Table:
         if isinstance(found, pd.Series):
             arrow = isinstance(found.dtype, pd.ArrowDtype)
             return from_arrow(pa.array(found)).set_axis(found.index) if arrow else found
-        if found.dtype == nw.Object:
+        if found.dtype in (nw.Object, nw.Int128, nw.UInt128):  # Arrow has none of these
             return pd.Series(found.to_list(), dtype=object)
         native = found.to_native()
         if isinstance(native, pa.ChunkedArray):
@@ -96,8 +96,9 @@ class Table:
 
     def value_labels(self, name: str) -> labelled.Labels | None:
         """The name of each code, for a labelled column."""
-        labels = self.attrs.get(labelled.VALUE_LABELS, {}).get(name)
-        return labelled.numeric_labels(self.series(name), labels) if labels else None
+        if name not in self.attrs.get(labelled.VALUE_LABELS, {}):
+            return None
+        return labelled.numeric_labels(self.series(name), name, self.attrs)
 
     def with_columns(self, columns: Mapping[str, Any] | pd.DataFrame) -> "Table":
         """A view with these columns (one value, or one for each row) added or replaced."""

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 
 from cflstat.data.formula import design
 from cflstat.data.formula.design import Block
@@ -205,4 +207,19 @@ def _absorbed_count(absorbed: Sequence[Block], sample: Sample) -> int:
         return effect.values is None and len(effect.entries()[0]) == len(sample)
 
     levels = (one.width - spans_constant(one) for one in _crossing(absorbed, sample))
-    return sum(levels) + any(map(spans_constant, absorbed))
+    count = sum(levels) + any(map(spans_constant, absorbed))
+    if sample.clusters is None:  # as lm counts: each further unconnected part repeats a level
+        factors = [one for one in absorbed if spans_constant(one)]
+        for at, later in enumerate(factors[1:], start=1):
+            count -= max(_parts(earlier, later) for earlier in factors[:at]) - 1
+    return count
+
+
+def _parts(first: Block, second: Block) -> int:
+    """The connected components of the graph in which rows link two factors' levels."""
+    ends, nodes = (
+        (first.entries()[1], first.width + second.entries()[1]),
+        first.width + second.width,
+    )
+    links = sparse.coo_matrix((np.ones(len(ends[0]), bool), ends), (nodes, nodes))
+    return connected_components(links, directed=False)[0]

@@ -1,7 +1,7 @@
 """Calipers: how far partners may differ, on the score and on covariates."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from cflstat.data.column import Column
 from cflstat.data.formula.options import named_columns
+from cflstat.data.r_vectors import SECONDS, TIMES
 from cflstat.data.table import Table
 from cflstat.errors import CflstatError, true_or_false
 
@@ -65,5 +66,8 @@ def caliper_columns(calipers: Sequence[Caliper], table: Table) -> list[Column]:
         column, *others = named_columns(name, table)
         if others or column.levels is not None:
             raise CflstatError(f"A caliper needs one number, which {name!r} is not. Use exact=.")
+        kind, unit = table.attrs.get(TIMES, {}).get(name, ("date", None))
+        if kind != "date":  # R counts a duration in its own unit, and a time in seconds
+            column = replace(column, values=column.values * SECONDS["days"] / SECONDS.get(unit, 1))
         columns.append(column)
     return columns

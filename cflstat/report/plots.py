@@ -125,4 +125,6 @@ def _label(chart: Chart, first: Any, figure: Any, several: bool) -> None:
 
 
 def _short(name: str) -> str:
-    return one_line(name if len(name) <= _LONGEST_NAME else name[: _LONGEST_NAME - 1] + "…")
+    """Cut in the middle, because a level's name comes last."""
+    half = _LONGEST_NAME // 2
+    return one_line(name if len(name) <= _LONGEST_NAME else f"{name[: half - 1]}…{name[-half:]}")

@@ -45,7 +45,7 @@ test_that("what a formula remembers reaches new rows, through either kind of fil
   needs_python()
   trial <- make_trial(301)
   cube <- function(x) x^3
-  limit <- 0.5
+  limit <- median(trial$x1)
   fit <- cfl(
     y ~ I(x0 - mean(x0)) +
       log(abs(x1)) +
@@ -78,7 +78,9 @@ test_that("a fit from a file runs no other code, and holds nobody's value", {
   needs_python()
   trial <- make_trial(301)
   top <- function(x, most) x / most
-  cfl_save(cfl(y ~ top(x0, max(x0)) + splines::bs(x1, 4), trial, k = 2), path <- tempfile())
+  edges <- quantile(trial$x1)
+  formula <- y ~ top(x0, max(x0)) + splines::bs(x1, 4) + cut(x1, edges, include.lowest = TRUE)
+  cfl_save(cfl(formula, trial, k = 2), path <- tempfile())
   bytes <- readBin(path, raw(), file.size(path))
   for (value in c(max(trial$x0), range(trial$x1), median(trial$x1))) {
     expect_length(grepRaw(writeBin(value, raw()), bytes, fixed = TRUE), 0)
@@ -228,4 +230,51 @@ test_that("cflstat's own environment outranks a project's, and an old Python is 
   writeLines(c("#!/bin/sh", "exit 1"), old <- file.path(home, "python3"))
   Sys.chmod(old)
   expect_identical(recent_python(c(old, python)), python)
+})
+
+test_that("R's own functions see a condition on a labelled column as R gives it", {
+  needs_python()
+  trial <- with_labels(make_trial(300))
+  trial$hours <- haven::labelled(round(10 * trial$y) - 50, c(none = 0))
+  expect_as_lm(replace(hours, hours > 10, 10) ~ x0, trial)
+  expect_as_lm(y ~ replace(x0, sex == 2, 0) + data.table::fifelse(sex == 1, x1, 0), trial)
+  expect_as_lm(as.numeric(factor(days)) ~ x0, trial)
+  scaled <- cfl(I(y / sd(y[sex == "male"])) ~ x0, trial, k = 2)$profile
+  expect_equal(sum(scaled$share * scaled[[4]]), mean(trial$y) / sd(trial$y[trial$x1 <= 0]))
+  trial$hours <- haven::labelled(replace(trial$y, 1:9, -99), c(Refused = -99))
+  expect_identical(cfl(replace(hours, hours == -99, NA) ~ x0, trial, k = 2)$nobs, 291L)
+})
+
+test_that("new rows are coded as the fitted ones were, or are refused", {
+  needs_python()
+  trial <- make_trial(300)
+  trial$grade <- cut(trial$y, quantile(trial$y), letters[4:1], include.lowest = TRUE)
+  trial$span <- as.difftime(trial$x0, units = "days")
+  fit <- cfl(y ~ as.numeric(grade) + as.numeric(span), trial, k = 3)
+  cfl_save(fit, path <- tempfile())
+  some <- which(trial$grade != "d")
+  new <- transform(trial[some, ], grade = as.character(grade), span = `units<-`(span, "hours"))
+  for (one in list(fit, cfl_load(path))) {
+    expect_identical(predict(one, new), fit$labels[some])
+  }
+
+  trial$count <- replace(as.integer(trial$grade), 1:30, NA)
+  imputed <- function(x) replace(x, is.na(x), median(x, na.rm = TRUE))
+  fails(predict(cfl(y ~ imputed(count), trial, k = 2), trial[some, ]), "depends on other rows")
+  limit <- 0
+  is_high <- function(x) x > limit
+  fit <- cfl(y ~ is_high(x0), trial, k = 2)
+  limit <- 1
+  fails(predict(fit, trial), "no longer gives")
+})
+
+test_that("a caliper on a duration is in its own unit", {
+  needs_python()
+  trial <- transform(make_trial(), span = as.difftime(10 * x1, units = "hours"))
+  pairs <- cfl_match(d ~ x0, trial, caliper = c(span = 2), std_caliper = FALSE)$pairs
+  expect_equal(
+    10 * max(abs(trial$x1[pairs$treated] - trial$x1[pairs$control])),
+    2,
+    tolerance = 0.05
+  )
 })

@@ -38,7 +38,7 @@ def factor(
         made = made.with_column(made.column.as_factor())
     if labels is not None:
         made = _relabelled(made, labels)
-    return replace(made, ordered=flag(ordered, "ordered", x.ordered))
+    return replace(made, ordered=flag(ordered, "ordered", x.ordered), has_arithmetic=False)
 
 
 def ordered(
@@ -48,7 +48,7 @@ def ordered(
 
 
 def as_factor(scope: Scope, x: Vector) -> Vector:
-    return x if x.kind == "factor" else factor(scope, x)
+    return replace(x, has_arithmetic=False) if x.kind == "factor" else factor(scope, x)
 
 
 def labels_as_levels(scope: Scope, x: Vector) -> Vector:

@@ -160,6 +160,7 @@ SUMMARIES: dict[str, Callable[..., Any]] = {
     "poly": summaries.poly,
     "ns": summaries.ns,
     "bs": summaries.bs,
+    "cflstat::observed": summaries.observed,
     "cflstat::cardinal_ns": summaries.cardinal_ns,
 }
 

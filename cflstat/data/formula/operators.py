@@ -1,6 +1,7 @@
 """R's arithmetic, comparisons and logic, with its rules for NA."""
 
 import warnings
+import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
@@ -16,6 +17,10 @@ from cflstat.errors import CflstatError, CflstatWarning, listing, suggestion
 
 _MOST_SEQUENCE = 100_000
 _EXACT_INTEGERS = 2.0**53
+_NO_ORDER = (
+    "only numbers, dates, and an ordered factor beside one of its levels in quotes, have an order."
+    " Use == or %in%."
+)
 
 
 def arithmetic(function: Callable[..., Any], scope: Scope, *operands: Vector) -> Vector:
@@ -80,11 +85,10 @@ def level_of(x: Vector, item: bool | float | str) -> float | None:
         name = next((one for one in x.levels if one.upper() == str(item).upper()), "")
     else:
         name = label(item)
-    if name in x.levels:
-        return float(x.levels.index(name))
-    twins = [one for one in x.levels if one.strip().casefold() == name.strip().casefold()]
+    if name in x.places:
+        return float(x.places[name])
     comparable = isinstance(item, str) or x.labels or _reads_like(item, x.levels)
-    if twins or not comparable:
+    if name.strip().casefold() in x.folded or not comparable:
         raise _no_level(x, [item])
     # A labelled code that nobody chose is still a level.
     return -1.0 if x.labels and name in x.labels.values() else None
@@ -158,26 +162,45 @@ def _equality(function: Callable[..., Any], scope: Scope, left: Vector, right: V
 def _ordering(function: Callable[..., Any], scope: Scope, left: Vector, right: Vector) -> Vector:
     check_lengths(left, right)
 
-    def rank(side: Vector, other: Vector) -> np.ndarray:
-        if side.kind == "text" and not side.per_row:
-            item = single(side, "the text compared")
-            if other.labels or other.kind == "date":
-                return np.array([_number_for(other, item)])
-            if other.ordered and item in (other.levels or ()):
-                return np.array([float((other.levels or ()).index(item))])
-            if other.ordered:
-                raise _no_level(other, [item])
-        if side.ordered and not side.labels and other.kind == "text" and not other.per_row:
-            return side.values
-        if side.levels is not None and not side.labels:
-            raise UnsupportedError(
-                "only numbers, dates, and an ordered factor beside one of its levels in quotes,"
-                " have an order. Use == or %in%."
-            )
-        return scope.numbers(side)
+    if _is_level(left, right):
+        return _ordering(lambda a, b: function(b, a), scope, right, left)
+    if _is_level(right, left) and (left.labels or left.kind == "date"):
+        sides = scope.numbers(left), np.array([_number_for(left, single(right, "the label"))])
+    elif _is_level(right, left) and left.levels is not None:
+        sides = _ranks(scope, left, single(right, "the level"))
+    elif any(side.levels is not None and not side.labels for side in (left, right)):
+        raise UnsupportedError(_NO_ORDER)
+    else:
+        sides = scope.numbers(left), scope.numbers(right)
+    return elementwise("logical", _compared(function, *sides), left, right)
 
-    values = _compared(function, rank(left, right), rank(right, left))
-    return elementwise("logical", values, left, right)
+
+def _is_level(side: Vector, other: Vector) -> bool:
+    return side.kind == "text" and not side.per_row and (other.per_row or other.kind != "text")
+
+
+def _ranks(scope: Scope, x: Vector, level: str) -> tuple[np.ndarray, np.ndarray]:
+    """The places of the values and of the level, in the order that the fitted rows' factor had.
+
+    That order is remembered by checksums, so that a saved fit names no other level.
+    """
+
+    def checksum(name: str) -> float:
+        return float(zlib.crc32(name.encode(errors="replace")))
+
+    def declared() -> list[float]:
+        if not x.ordered:
+            raise UnsupportedError(_NO_ORDER)
+        return [checksum(name) for name in x.levels or ()]
+
+    place = {one: float(at) for at, one in enumerate(scope.remember(declared))}
+    if checksum(level) not in place:
+        raise _no_level(x, [level])
+    used = x.column.as_factor()
+    if unseen := [name for name in used.levels or () if checksum(name) not in place]:
+        raise CflstatError(f"the fit never saw the levels {listing(unseen)}. Recode them.")
+    places = np.array([*(place[checksum(name)] for name in used.levels or ()), np.nan])
+    return places[used.codes], np.array([place[checksum(level)]])
 
 
 def _is_in(scope: Scope, x: Vector, choices: Vector) -> Vector:

@@ -6,15 +6,18 @@ from dataclasses import replace
 import numpy as np
 
 from cflstat.data.column import Column
-from cflstat.data.disclosure import FEWEST_PEOPLE, is_personal, pooled, round_between
+from cflstat.data.disclosure import FEWEST_PEOPLE, is_personal, pooled, rests_on_few, round_between
 from cflstat.data.formula.expression import Expression
 from cflstat.data.formula.model import Formula
+from cflstat.data.formula.syntax import calls_in, parse
 from cflstat.data.formula.values import Memory, OrderStatistic, Scope
 from cflstat.data.table import Table
 from cflstat.errors import CflstatError
 
 # A saved median may miss by this share of the interquartile range.
 _TOLERANCE = 1e-4
+# It must then give the term within this many SDs, which x == median(x) would not.
+_NEARLY = 0.01
 
 
 def with_memory(formula: Formula, table: Table) -> Formula:
@@ -45,17 +48,29 @@ def with_memory(formula: Formula, table: Table) -> Formula:
             trials = (memory | {key: one} for one in _thresholds(memory[key], source, ordered))
             if same := next((one for one in trials if _gives(exact, expression, table, one)), None):
                 memory = same
-            elif (near := _rounded(memory[key], source, ordered)) is None:
+                continue
+            near = _rounded(memory[key], source, ordered)
+            if near is None or not _gives(exact, expression, table, memory | {key: near}, _NEARLY):
                 to_save = None
             elif to_save is not None:
                 to_save[key] = near
-    return replace(formula, memory=memory, memory_to_save=to_save)
+    definitions = {name: _without_observed(text) for name, text in formula.definitions.items()}
+    return replace(formula, memory=memory, memory_to_save=to_save, definitions=definitions)
+
+
+def _without_observed(text: str) -> str:
+    """The memory now has those values, so the text need not."""
+    for call in reversed(calls_in(parse(text))):
+        if call.function == "cflstat::observed":
+            start, end = call.arguments[-1].span
+            text = f"{text[:start]}NA{text[end:]}"
+    return text
 
 
 def _personal(found: np.ndarray, source: OrderStatistic, ordered: np.ndarray) -> np.ndarray:
     found = np.ravel(found)
     if len(ordered) < FEWEST_PEOPLE or source.role in ("mean", "spread"):
-        return np.full(len(found), len(ordered) < FEWEST_PEOPLE)
+        return np.full(len(found), rests_on_few(ordered))
     if source.role == "widths":  # every edge tells of both extremes
         return np.full(len(found), is_personal(ordered, ordered[[0, -1]]).any())
     return is_personal(ordered, found)
@@ -84,11 +99,15 @@ def _evaluated(expression: Expression, table: Table, memory: Memory) -> list[Col
         return None
 
 
-def _gives(exact: list[Column], expression: Expression, table: Table, memory: Memory) -> bool:
+def _gives(
+    exact: list[Column], expression: Expression, table: Table, memory: Memory, within: float = 0
+) -> bool:
+    """Whether this memory gives the exact columns, `within` so many of their SDs."""
     columns = _evaluated(expression, table, memory)
     return columns is not None and all(
-        np.array_equal(a.values, b.values, equal_nan=True)
+        np.allclose(a.values, b.values, 0, within * np.nanstd(a.values), equal_nan=True)
         for a, b in zip(exact, columns, strict=True)
+        if not (a.missing.all() and b.missing.all())
     )
 
 

@@ -49,6 +49,15 @@ def quantile(
     return _summary(scope, x, na_rm, lambda values: _quantiles(values, shares), "value")
 
 
+def observed(scope: Scope, x: Vector, values: Vector) -> Vector:
+    """Constants of an R session that are values of the column x, as quantile(d$x) gives.
+
+    They are remembered like that quantile, so that the same care is taken in saving them.
+    """
+    source = OrderStatistic(x.values[~x.missing], "value")
+    return Vector("number", scope.remember(lambda: scope.numbers(values), source))
+
+
 def _quantiles(values: np.ndarray, shares: np.ndarray) -> np.ndarray:
     """Type 7, in R's own order of operations, so that a comparison at the quantile agrees."""
     ordered, place = np.sort(values), 1 + (len(values) - 1) * shares

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,7 @@ class Vector:
 
     `kind` is 'number', 'logical', 'date', 'text' or 'factor'. The last two hold positions in
     `levels`. `labels` names the codes of a labelled column, and `source` a column read as is.
+    A factor made of a labelled column still answers to its codes, but no longer `has_arithmetic`.
     """
 
     kind: str
@@ -34,14 +36,15 @@ class Vector:
     ordered: bool = False
     labels: labelled.Labels | None = None
     source: str = ""
+    has_arithmetic: bool = True
 
     @classmethod
     def of(cls, *items: bool | float | str | None) -> "Vector":
         """Constants, of the most general kind among them."""
         if any(isinstance(item, str) for item in items):
             levels = collated({item for item in items if isinstance(item, str)})
-            places = [np.nan if item is None else levels.index(item) for item in items]
-            return cls("text", np.array(places, float), levels=levels)
+            places: dict[Any, int] = {level: at for at, level in enumerate(levels)}
+            return cls("text", np.array([places.get(one) for one in items], float), levels=levels)
         logical = all(item is None or isinstance(item, bool) for item in items)
         return cls("logical" if logical else "number", np.array(items, float))
 
@@ -54,6 +57,16 @@ class Vector:
         return Column(
             self.source, self.values, self.levels, self.ordered, logical=self.kind == "logical"
         )
+
+    @cached_property
+    def places(self) -> dict[str, int]:
+        """Each level's position."""
+        return {level: at for at, level in enumerate(self.levels or ())}
+
+    @cached_property
+    def folded(self) -> set[str]:
+        """The levels without case or padding."""
+        return {level.strip().casefold() for level in self.levels or ()}
 
     @property
     def codes(self) -> np.ndarray:
@@ -124,7 +137,7 @@ class Scope:
 
     def numbers(self, x: Vector) -> np.ndarray:
         """The values for arithmetic: of a labelled column, its codes."""
-        if x.levels is not None and x.labels is None:
+        if x.levels is not None and (x.labels is None or not x.has_arithmetic):
             if x.kind == "text" and x.source:
                 check_text(x.column)
             raise UnsupportedError(

@@ -45,8 +45,8 @@ _FORMATS = {
         _Format("an R data file", read_r, ("table", "labels", "encoding")),
     ),
 }
-_DEFAULTS = {"decimal": ".", "labels": True} | dict.fromkeys(
-    ("table", "separator", "skip", "header_rows", "encoding")
+_DEFAULTS = {"labels": True} | dict.fromkeys(
+    ("table", "separator", "decimal", "skip", "header_rows", "encoding")
 )
 
 
@@ -55,7 +55,7 @@ def read(
     *,
     table: str | None = None,
     separator: str | None = None,
-    decimal: str = ".",
+    decimal: str | None = None,
     skip: int | None = None,
     header_rows: int | None = None,
     encoding: str | None = None,
@@ -67,7 +67,7 @@ def read(
     Args:
         table: The sheet of a workbook or the object of an RData file, if it has several.
         separator: Between the fields of a text file. By default it is detected.
-        decimal: "." or ",", in a text file.
+        decimal: "." (the default) or ",", in a text file. If given, the other may mark thousands.
         skip: Lines above the header of a text file or sheet.
         header_rows: The rows of its header, of which the first has the names. By default one, or
             those of a Qualtrics export.
@@ -93,7 +93,7 @@ def read(
         file,
         table,
         _checked_separator(separator),
-        one_of("decimal", decimal, (".", ",")),
+        None if decimal is None else one_of("decimal", decimal, (".", ",")),
         None if skip is None else whole_number("skip", skip, 0, 1_000_000),
         None if header_rows is None else whole_number("header_rows", header_rows, 1, 20),
         _checked_encoding(encoding),

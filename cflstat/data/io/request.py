@@ -71,7 +71,7 @@ class Request:
     path: Path
     table: str | None
     separator: str | None
-    decimal: str
+    decimal: str | None
     skip: int | None
     header_rows: int | None
     encoding: str | None

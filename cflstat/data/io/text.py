@@ -26,6 +26,11 @@ _SEPARATORS = ",;\t|"
 _SNIFFED_CHARACTERS = 20_000
 _PROBED_CELLS = 200
 _LOGICALS = pa.array(["TRUE", "FALSE", "True", "False", "true", "false"])
+# For each decimal mark, a number whose thousands may be marked by the other.
+_GROUPED = {
+    ",": r"^-?([0-9]+|[1-9][0-9]{0,2}(\.[0-9]{3})+)(,[0-9]+)?$",
+    ".": r"^-?([0-9]+|[1-9][0-9]{0,2}(,[0-9]{3})+)(\.[0-9]+)?$",
+}
 _TIME_TYPES = (pa.timestamp("us"), pa.timestamp("us", "UTC"))
 
 
@@ -41,6 +46,8 @@ def read_text(request: Request) -> pd.DataFrame:
             " 'utf-16' as Windows may have saved it, or check that it is not another kind of file."
         ) from error
     request.missing.check_names(layout.names)
+    if separator == ";" and request.decimal is None:
+        _refuse_grouped_digits(cells, layout.names)
     frame = _typed_table(cells, layout.names, request)
     if totals := total_rows(frame):
         frame = _typed_table(cells.filter(~frame.index.isin(totals)), layout.names, request)
@@ -137,7 +144,7 @@ def _typed_table(cells: pa.Table, names: list[str], request: Request) -> pd.Data
         series = from_arrow(_typed(cells.column(at), names[at], request, len(names)))
         if series.dtype.kind not in "iuf":
             return series
-        marked = request.missing.marks(names[at], series, request.decimal)
+        marked = request.missing.marks(names[at], series, request.decimal or ".")
         return masked(series, marked)
 
     frame = pd.DataFrame(dict(enumerate(in_threads(column, range(len(names))))), copy=False)
@@ -178,7 +185,7 @@ def _without(cells: Cells, marks: list[str]) -> Cells:
     return pc.if_else(pc.is_in(cells, pa.array(marks, pa.string())), None, cells)
 
 
-def _converted(cells: Cells, decimal: str) -> Cells | None:
+def _converted(cells: Cells, decimal: str | None) -> Cells | None:
     if cells.null_count == len(cells):
         return cells.cast(pa.float64())
     some = cells.slice(0, _PROBED_CELLS).drop_null()
@@ -194,11 +201,28 @@ def _converted(cells: Cells, decimal: str) -> Cells | None:
             return _cast(pc.ascii_ltrim(cells, "+"), pa.int64(), pa.uint64())
     if _all(pc.is_in(some, _LOGICALS)) and _all(pc.is_in(cells.drop_null(), _LOGICALS)):
         return cells.cast(pa.bool_())
-    if decimal == ".":
+    if decimal is not None and _all(pc.match_substring_regex(some, _GROUPED[decimal])):
+        grouping = "." if decimal == "," else ","
+        if _all(pc.match_substring_regex(cells, _GROUPED[decimal])):
+            plain = pc.replace_substring(pc.replace_substring(cells, grouping, ""), decimal, ".")
+            return _cast(plain, pa.int64(), pa.float64())
+    if decimal != ",":
         return _cast(cells, pa.float64(), *_TIME_TYPES)
     if pc.any(pc.match_substring(cells, ".")).as_py():
         return _cast(cells, *_TIME_TYPES)
     return _cast(pc.replace_substring(cells, ",", "."), pa.float64(), *_TIME_TYPES)
+
+
+def _refuse_grouped_digits(cells: pa.Table, names: list[str]) -> None:
+    """Where semicolons part the fields, a full stop often marks thousands."""
+    for name, column in zip(names, cells.columns, strict=True):
+        dotted = pc.match_substring(column, ".")
+        if pc.any(dotted).as_py() and _all(pc.match_substring_regex(column, _GROUPED[","])):
+            example = column.filter(dotted)[0].as_py()
+            raise CflstatError(
+                f"has numbers such as {example!r} in {name!r}. If the full stop marks thousands,"
+                " give decimal=','. If it is the decimal mark, give decimal='.'."
+            )
 
 
 def _are_whole(cells: Cells) -> bool:
