@@ -141,7 +141,8 @@ recipe_of <- function(fit) {
   if (!is.null(fit$terms)) {
     return(recipe_from_terms(fit$terms, plain_table(fit$data)))
   }
-  computed <- lapply(fit$r_code, function(text) {
+  named <- Filter(is_arithmetic, unique(c(fit$sources, fit$outcome_sources)))
+  computed <- lapply(c(fit$r_code, stats::setNames(as.list(named), named)), function(text) {
     code <- evaluated(str2lang(text), "the fit's formula")
     list(code = code, reads = all.vars(code), rowwise = TRUE)
   })
@@ -152,6 +153,13 @@ recipe_of <- function(fit) {
     env = sealed_environment(fit$functions),
     sealed = TRUE
   )
+}
+
+# A file of format 1 has only a term's name. That is its code too, if it is plain arithmetic.
+is_arithmetic <- function(name) {
+  functions <- called_functions(tryCatch(str2lang(name), error = function(error) NULL))
+  plain <- c("I", "abs", "asinh", "exp", "log", "log10", "log1p", "log2", "sqrt")
+  any(functions %in% plain) && all(functions %in% c(plain, "(", "+", "-", "*", "/", "^", "<", ">"))
 }
 
 recipe_from_terms <- function(terms, data) {

@@ -50,7 +50,18 @@ def _shift(function: Callable[..., Any], scope: Scope, left: Vector, right: Vect
 def _divided(part: int, scope: Scope, left: Vector, right: Vector) -> Vector:
     """The quotient (0) or the remainder (1), whose sign is the divisor's."""
     _refuse_long_ids(left)
-    return arithmetic(lambda a, b: np.divmod(a, b)[part], scope, left, right)
+    result = arithmetic(lambda a, b: np.divmod(a, b)[part], scope, left, right)
+    by_zero = (right.codes == 0) & ~left.missing
+    if ((by_zero if result.per_row else by_zero.any()) & scope.active).any():
+        # R gives Inf for doubles, but NA for integers, which are not told apart here.
+        raise CflstatError("it divides by zero.")
+    return result
+
+
+def _power(base: np.ndarray, exponent: np.ndarray) -> np.ndarray:
+    undefined = (base == -np.inf) & np.isfinite(exponent) & (exponent != np.floor(exponent))
+    undefined |= (base < 0) & np.isinf(exponent)
+    return np.where(undefined, np.nan, np.power(base, exponent))
 
 
 def _refuse_long_ids(x: Vector) -> None:
@@ -258,7 +269,7 @@ OPERATORS: dict[str, Callable[[Scope, Vector, Vector], Vector]] = {
     "-": partial(_shift, np.subtract),
     "*": partial(arithmetic, np.multiply),
     "/": partial(arithmetic, np.divide),
-    "^": partial(arithmetic, np.power),
+    "^": partial(arithmetic, _power),
     "%/%": partial(_divided, 0),
     "%%": partial(_divided, 1),
     "==": partial(_equality, np.equal),
