@@ -8,8 +8,8 @@ TORCH_SOURCE ?=
 
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet -c constraints.txt
-R_PACKAGES := r-base r-matchit=4.7.2 r-reticulate r-generics r-testthat r-haven r-tibble \
-	r-bit64 r-data.table r-ggplot2 r-modelsummary r-broom r-knitr r-rmarkdown pandoc r-lintr r-roxygen2 \
+R_PACKAGES := r-base r-matchit=4.7.2 r-reticulate r-generics r-rlang r-testthat r-haven \
+	r-tibble r-bit64 r-data.table r-ggplot2 r-modelsummary r-broom r-knitr r-rmarkdown pandoc r-lintr r-roxygen2 \
 	r-optmatch r-matching r-rgenoud
 WITH_R := PATH="$(RENV)/bin:$$PATH" RETICULATE_PYTHON="$(BIN)/python" R_LIBS="$(CURDIR)/build/rlib"
 # rpy2 needs conda's C++ library loaded before pandas loads the system's.

@@ -52,15 +52,14 @@ cfl <- function(formula, data, treatment = NULL, reference = NULL, propensity = 
                 n_jobs = 1, device = "cpu", progress = NULL) {
   given <- if (is_piped(formula)) list(data, formula) else list(formula, data)
   env <- parent.frame()
+  roles <- as_written(
+    "treatment", "propensity", "strata", "cluster", "weights", "instrument", "absorb"
+  )
   source <- if (inherits(given[[2]], "matchit")) as_cfl_match(given[[2]]) else given[[2]]
   matched <- if (inherits(source, "cfl_match")) source
   original <- if (is.null(matched)) source else matched$data
   table <- if (is.character(original)) folder_schema(original) else plain_table(original)
-  roles <- as.list(substitute(list(
-    treatment = treatment, propensity = propensity, strata = strata, cluster = cluster,
-    weights = weights, instrument = instrument, absorb = absorb
-  )))[-1]
-  design <- column_arguments(roles, table, env, c("estimate", "design"))
+  design <- column_arguments(roles, table, c("estimate", "design"))
   options <- c(design$options, mget(c(
     "reference", "k", "epsilon", "deviation", "target", "bins", "binning", "learner", "partitioner",
     "seed", "n_jobs", "device", "progress"
@@ -76,9 +75,7 @@ cfl <- function(formula, data, treatment = NULL, reference = NULL, propensity = 
   options <- c(formula = model$text, options)
   fit <- call_python("cfl", options, matched, c(model$columns, design$columns), model$about)
   fit[c("recipe", "data")] <- list(model$recipe, kept_table(original))
-  fit$computed_design <- lapply(design$computed, function(code) {
-    frozen(with_constants(code, table, env), table, env)
-  })
+  fit$computed_design <- lapply(design$computed, frozen, table, env)
   fit
 }
 
@@ -138,14 +135,14 @@ ask <- function(fit, name, options = list(), columns = NULL) {
 }
 
 # As `ask`, for questions with arguments that name further columns of the data.
-ask_with_columns <- function(x, name, expressions, options, data, env) {
+ask_with_columns <- function(x, name, arguments, options, data) {
   is_own <- identical(data, x$data)
-  if (is_own && all(vapply(expressions, is.null, TRUE))) {
+  if (is_own && all(vapply(arguments, function(one) is.null(one$code), TRUE))) {
     return(call_python(name, options, x))
   }
   if (is.null(data)) abort("This fit holds no data. Pass the data that it was fitted to as `data`.")
   table <- plain_table(data)
-  found <- column_arguments(expressions, table, env)
+  found <- column_arguments(arguments, table)
   columns <- c(found$columns, if (!is_own) fitted_columns(x, table))
   call_python(name, c(found$options, options), x, columns, list(fitted_rows = is_own))
 }

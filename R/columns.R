@@ -32,23 +32,56 @@ named_columns <- function(names, data, what) {
   stats::setNames(as.list(data)[places], sent_name(names))
 }
 
+# The calling function's arguments of these names, each as its `code` and the `env` that it was
+# written in. Behind `...`, as in lapply(), that is not the caller's.
+as_written <- function(...) {
+  frame <- parent.frame()
+  lapply(stats::setNames(nm = c(...)), function(name) {
+    found <- eval(as.call(list(rlang::enquo0, as.name(name))), frame)
+    env <- rlang::quo_get_env(found)
+    if (identical(env, emptyenv())) env <- baseenv() # the argument is a plain value
+    list(code = rlang::quo_get_expr(found), env = env)
+  })
+}
+
+# The names in such an argument, for functions that take no expression. Lists stay lists.
+written_names <- function(argument, data) {
+  known <- if (is.data.frame(data)) names(data) else names(dimnames(data))
+  refuse_two_meanings(argument$code, known, argument$env)
+  known <- as.list(stats::setNames(nm = known[nzchar(known)]))
+  found <- evaluated(eval(argument$code, known, argument$env), "the names of columns")
+  if (inherits(found, "formula")) all.vars(found) else found
+}
+
+# As in function(y) cfl_effect(match, y), where the data has a column y and y is "y2".
+refuse_two_meanings <- function(code, columns, env) {
+  name <- if (is.name(code)) as.character(code)
+  if (isTRUE(name %in% columns)) {
+    other <- tryCatch(get0(name, env, mode = "character"), error = function(error) NULL)
+    if (length(other) == 1 && other != name && other %in% columns) {
+      abort(
+        "`", name, "` is a column, and also a variable that names the column '", other, "'. ",
+        "Put the one that you mean in quotes, or rename the variable."
+      )
+    }
+  }
+}
+
 # For each option, the operators that join columns as in a formula. Others are arithmetic.
 joining_operators <- function(option) {
   if (option %in% c("absorb", "strata", "cluster", "exact", "groups", "by")) {
     c("+", ":", "*", "^")
-  } else if (option %in% c("mahvars", "covariates", "adjust")) {
-    c("+", ":")
+  } else if (option == "adjust") {
+    c("+", ":", "*")
+  } else if (option %in% c("mahvars", "covariates")) {
+    "+"
   }
 }
 
 # Whether only these operators, and no constant, stand between the variables.
 joins_variables <- function(code, operators) {
-  if (
-    !is_call_to(
-      code,
-      c(term_operators, "%%", "%/%", "<", ">", "<=", ">=", "==", "!=", "&", "|", "!")
-    )
-  ) {
+  others <- c("%%", "%/%", "<", ">", "<=", ">=", "==", "!=", "&", "|", "!")
+  if (!is_call_to(code, c(term_operators, others))) {
     return(is.language(code))
   }
   parts <- vapply(as.list(code)[-1], joins_variables, TRUE, operators)
@@ -58,6 +91,7 @@ joins_variables <- function(code, operators) {
 # What an argument stands for: `columns` to send, `texts` that name them, and `computed` code.
 columns_of <- function(code, data, env, option) {
   what <- paste0("`", option, "`")
+  refuse_two_meanings(code, names(data), env)
   if (is.name(code) && as.character(code) %in% names(data)) {
     code <- as.character(code)
   }
@@ -67,11 +101,7 @@ columns_of <- function(code, data, env, option) {
   if (is_call_to(code, term_operators) && joins_variables(code, joining_operators(option))) {
     return(joined_columns(code, data, env, option))
   }
-  if (
-    option == "absorb" && is_call_to(code, c("[", "[[")) && deparse1(code[[2]]) %in% names(data)
-  ) {
-    abort("`absorb` takes no varying slopes. Put ", deparse1(code[[3]]), " in the formula instead.")
-  }
+  refuse_model_notation(code, data, option)
   value <- value_of(code, data, env, what)
   if (inherits(value, "formula")) {
     formula_columns(value, data, option)
@@ -83,11 +113,29 @@ columns_of <- function(code, data, env, option) {
     name <- sent_name(if (is.language(code)) deparse1(code) else option)
     c(
       with_texts(stats::setNames(list(value), name)),
-      list(computed = stats::setNames(list(code), name))
+      list(computed = stats::setNames(list(with_constants(code, data, env)), name))
     )
   } else {
     text_columns(value, data, env, option)
   }
+}
+
+# Notation that R would evaluate as arithmetic, though it was surely meant as in a formula.
+refuse_model_notation <- function(code, data, option) {
+  if (length(columns_read(code, data)) < 2 || is.null(joining_operators(option))) {
+    return(invisible())
+  }
+  if (option == "absorb" && is_call_to(code, c("[", "[[")) && is.name(code[[2]])) {
+    abort("`absorb` takes no varying slopes. Put ", deparse1(code[[3]]), " in the formula instead.")
+  }
+  takes_ids <- option %in% c("absorb", "strata", "cluster", "exact")
+  suspect <- if (takes_ids) term_operators else c("+", ":")
+  if (is_call_to(code, suspect) && joins_variables(code, term_operators)) refuse_operators(option)
+}
+
+refuse_operators <- function(option) {
+  allowed <- toString(joining_operators(option) %or% "+")
+  abort("`", option, "` takes variables joined by ", allowed, ". Put a calculation inside I().")
 }
 
 # Text names columns, or crosses them as in "region:year".
@@ -105,19 +153,9 @@ text_columns <- function(texts, data, env, option) {
 
 formula_columns <- function(formula, data, option) {
   right <- formula[[length(formula)]]
-  allowed <- c("+", joining_operators(option), if (option == "adjust") "*")
-  if (
-    length(formula) != 2 ||
-      !joins_variables(right, allowed) && is_call_to(right, c(term_operators, "|"))
-  ) {
-    abort(
-      "`",
-      option,
-      "` takes a one-sided formula whose variables are joined by ",
-      toString(unique(allowed)),
-      ". Put a calculation inside I()."
-    )
-  }
+  if (length(formula) != 2) abort("`", option, "` takes a formula with no left side.")
+  is_joined <- joins_variables(right, joining_operators(option) %or% "+")
+  if (is_call_to(right, c(term_operators, "|")) && !is_joined) refuse_operators(option)
   if (!is_call_to(right, term_operators)) {
     return(columns_of(right, data, environment(formula), option))
   }
@@ -148,11 +186,12 @@ merged <- function(parts) {
   lapply(fields, function(field) do.call(c, unname(lapply(parts, `[[`, field))))
 }
 
-# For arguments of the calling function: the columns to send, and each argument as their names.
-column_arguments <- function(expressions, data, env, keywords = character()) {
+# For arguments `as_written`: the columns to send, and each argument as their names.
+column_arguments <- function(arguments, data, keywords = character()) {
   found <- options <- list()
-  for (option in names(expressions)) {
-    code <- expressions[[option]]
+  for (option in names(arguments)) {
+    code <- arguments[[option]]$code
+    env <- arguments[[option]]$env
     reads_data <- any(variables_in(code) %in% names(data))
     value <- if (!reads_data) evaluated(eval(code, env), paste0("`", option, "`"))
     word <- is.character(value) && length(value) == 1 && value %in% keywords

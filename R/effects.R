@@ -40,13 +40,12 @@
 cfl_effects <- function(fit, outcome = NULL, scale = "difference", adjust = "none", level = 0.95,
                         data = fit$data, by = NULL, estimand = NULL) {
   options <- mget(c("estimand", "scale", "adjust", "level"))
-  columns <- list(outcome = substitute(outcome), by = substitute(by))
-  env <- parent.frame()
-  refuse_posttreatment(expect_class(fit, "cfl_fit"), columns$by, data, env, columns$outcome)
-  outcomes <- if (is.null(columns$outcome)) outcome_names(fit) else all.vars(columns$outcome)
-  refuse_final_labels(columns$by, outcomes, data, env)
+  columns <- as_written("outcome", "by")
+  refuse_posttreatment(expect_class(fit, "cfl_fit"), columns$by, data, columns$outcome)
+  other <- columns$outcome$code
+  refuse_final_labels(columns$by, if (is.null(other)) outcome_names(fit) else all.vars(other), data)
   plain <- nargs() == 1
-  stored_or(fit, "effects", plain, ask_with_columns(fit, "effects", columns, options, data, env))
+  stored_or(fit, "effects", plain, ask_with_columns(fit, "effects", columns, options, data))
 }
 
 #' @rdname cfl_effects
@@ -54,9 +53,8 @@ cfl_effects <- function(fit, outcome = NULL, scale = "difference", adjust = "non
 cfl_ate <- function(fit, estimand = NULL, method = "doubly robust", outcome = NULL, vcov = NULL,
                     level = 0.95, data = fit$data) {
   options <- mget(c("estimand", "method", "vcov", "level"))
-  columns <- list(outcome = substitute(outcome))
-  env <- parent.frame()
-  stored_or(fit, "ate", nargs() == 1, ask_with_columns(fit, "ate", columns, options, data, env))
+  columns <- as_written("outcome")
+  stored_or(fit, "ate", nargs() == 1, ask_with_columns(fit, "ate", columns, options, data))
 }
 
 #' @rdname cfl_effects
@@ -81,9 +79,9 @@ cfl_quantile_effects <- function(fit, quantiles = c(0.25, 0.5, 0.75), level = 0.
 #' @export
 cfl_projection <- function(fit, covariates, level = 0.95, data = fit$data) {
   if (missing(covariates)) abort("Name the `covariates` to project the effect on.")
-  columns <- list(covariates = substitute(covariates))
-  refuse_posttreatment(expect_class(fit, "cfl_fit"), columns$covariates, data, parent.frame())
-  ask_with_columns(fit, "projection", columns, mget("level"), data, parent.frame())
+  columns <- as_written("covariates")
+  refuse_posttreatment(expect_class(fit, "cfl_fit"), columns$covariates, data, NULL, "covariates")
+  ask_with_columns(fit, "projection", columns, mget("level"), data)
 }
 
 #' @rdname cfl_effects

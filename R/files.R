@@ -71,8 +71,8 @@ cfl_report <- function(x, path, refits = 0, outcome = NULL, adjust = FALSE) {
     ask(x, "report", c(options, list(refits = refits)))
   } else {
     if (!missing(refits)) abort("`refits` is for a fit.")
-    columns <- list(outcome = substitute(outcome), adjust = substitute(adjust))
-    ask_with_columns(x, "report", columns, options, x$data, parent.frame())
+    columns <- as_written("outcome", "adjust")
+    ask_with_columns(x, "report", columns, options, x$data)
   }
   invisible(path)
 }

@@ -26,6 +26,9 @@ cfl_discover <- function(data, columns = NULL, method = "hybrid", tiers = NULL, 
                          forbidden = NULL, macrostates = NULL, bootstrap = 0, seed = 0,
                          n_jobs = 1) {
   table <- plain_table(data)
+  named <- lapply(as_written("columns", "tiers"), written_names, table)
+  columns <- named$columns
+  tiers <- named$tiers
   nodes <- learned_nodes(macrostates, table)
   if (is.null(columns)) columns <- setdiff(names(table), nodes$replaced)
   options <- c(mget(c("method", "bootstrap", "seed", "n_jobs")), list(
@@ -97,6 +100,7 @@ cfl_inequalities <- function(graph, observed, groups = NULL, target = NULL, give
 #' cfl_compare("A -> B -> C", "A -> B; C -> B")
 #' @export
 cfl_independence_tests <- function(data, columns = NULL) {
+  columns <- written_names(as_written("columns")$columns, data)
   options <- list(columns = if (length(columns)) as.list(columns))
   call_python("graphs.independence_tests", options, columns = crossing(plain_table(data)))
 }
@@ -118,22 +122,26 @@ cfl_compare <- function(graph, truth) {
 #' @rdname cfl_independence_tests
 #' @export
 cfl_entropy <- function(data, of, given = NULL, weights = NULL) {
-  information("entropy", data, mget(c("of", "given")), weights)
+  information("entropy", data, as_written("of", "given", "weights"))
 }
 
 #' @rdname cfl_independence_tests
 #' @export
 cfl_mutual_information <- function(data, target, source, given = NULL, weights = NULL) {
-  information("mutual_information", data, mget(c("target", "source", "given")), weights)
+  information("mutual_information", data, as_written("target", "source", "given", "weights"))
 }
 
 #' @rdname cfl_independence_tests
 #' @export
 cfl_unique_information <- function(data, target, source, without, given = NULL, weights = NULL) {
-  information("unique_information", data, mget(c("target", "source", "without", "given")), weights)
+  roles <- as_written("target", "source", "without", "given", "weights")
+  information("unique_information", data, roles)
 }
 
-information <- function(measure, data, roles, weights) {
+information <- function(measure, data, roles) {
+  roles <- lapply(roles, written_names, data)
+  weights <- roles$weights
+  roles$weights <- NULL
   if (is.array(data) && !is.null(weights)) abort("Counts are weights already: omit `weights`.")
   if (is.array(data)) data <- as.data.frame(as.table(data), responseName = (weights <- ".mass"))
   columns <- named_columns(unique(c(unlist(roles), weights)), plain_table(data), "A variable")

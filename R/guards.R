@@ -7,19 +7,19 @@ refuse_inside <- function(recipe, names, repair) {
 }
 
 # The columns that an argument reads, by bare or quoted name.
-names_read <- function(code, data, env, option = "outcome") {
-  found <- columns_of(code, data, env, option)
+names_read <- function(argument, data, option = "outcome") {
+  found <- if (!is.null(argument$code)) columns_of(argument$code, data, argument$env, option)
   intersect(c(names(found$columns), unlist(lapply(found$computed, all.vars))), names(data))
 }
 
-refuse_posttreatment <- function(fit, expression, data, env, outcome = NULL) {
-  if (is.null(expression) || !is.data.frame(data)) {
+refuse_posttreatment <- function(fit, argument, data, outcome = NULL, option = "by") {
+  if (is.null(argument$code) || !is.data.frame(data)) {
     return(invisible())
   }
   data <- plain_table(data)
-  outcomes <- c(outcome_names(fit), names_read(outcome, data, env))
+  outcomes <- c(outcome_names(fit), names_read(outcome, data))
   late <- c(setdiff(outcomes, covariate_names(fit)), fit$assigned)
-  read <- intersect(names_read(expression, data, env, "by"), late)
+  read <- intersect(names_read(argument, data, option), late)
   if (length(read)) {
     abort(
       "'", read[1], "' is no pre-treatment covariate: it is the treatment, the instrument or part ",
@@ -29,11 +29,12 @@ refuse_posttreatment <- function(fit, expression, data, env, outcome = NULL) {
 }
 
 # Groups written from fit$labels, predict() or augment()'s .label, for the outcome behind them.
-refuse_final_labels <- function(expression, outcomes, data, env) {
-  symbols <- all.names(expression)
+refuse_final_labels <- function(argument, outcomes, data) {
+  code <- if (is.language(argument$code)) argument$code
+  symbols <- all.names(code)
   learned_from <- if (".label" %in% symbols) attr(data, "cfl_outcomes")
   if (any(c("labels", "predict") %in% symbols)) {
-    for (fit in mget(all.vars(expression), env, inherits = TRUE, ifnotfound = list(NULL))) {
+    for (fit in mget(all.vars(code), argument$env, inherits = TRUE, ifnotfound = list(NULL))) {
       if (inherits(fit, "cfl_fit") && is.data.frame(fit$data)) {
         same <- function(name) identical(fit$data[[name]], data[[name]])
         learned_from <- c(learned_from, Filter(same, outcome_names(fit)))

@@ -27,16 +27,11 @@ cfl_interaction_test <- function(formula, data, treatment, groups, reference = N
   if (missing(treatment) || missing(groups)) abort("Name both the `treatment` and the `groups`.")
   given <- if (is_piped(formula)) list(data, formula) else list(formula, data)
   table <- plain_table(given[[2]])
-  design <- column_arguments(
-    as.list(substitute(list(
-      treatment = treatment, groups = groups, cluster = cluster, weights = weights,
-      instrument = instrument, absorb = absorb
-    )))[-1],
-    table, parent.frame()
-  )
+  roles <- as_written("treatment", "groups", "cluster", "weights", "instrument", "absorb")
+  design <- column_arguments(roles, table)
   model <- model_columns(given[[1]], table, names(design$columns), parent.frame())
   refuse_inside(model$recipe, design$options$treatment, "List only controls in the formula.")
-  refuse_final_labels(substitute(groups), model$recipe$outcomes, given[[2]], parent.frame())
+  refuse_final_labels(roles$groups, model$recipe$outcomes, given[[2]])
   options <- c(formula = model$text, design$options, mget(c("reference", "vcov", "level")))
   call_python("interaction_test", options, NULL, c(model$columns, design$columns), model$about)
 }

@@ -38,12 +38,8 @@ cfl_match <- function(formula, data, method = "nearest", estimand = NULL, distan
                       engine = "cflstat", engine_options = NULL, std_caliper = TRUE) {
   given <- if (is_piped(formula)) list(data, formula) else list(formula, data)
   table <- plain_table(given[[2]])
-  design <- column_arguments(
-    as.list(substitute(list(
-      distance = distance, exact = exact, mahvars = mahvars, weights = weights, cluster = cluster
-    )))[-1],
-    table, parent.frame(), c("logit", "glm", "mahalanobis")
-  )
+  roles <- as_written("distance", "exact", "mahvars", "weights", "cluster")
+  design <- column_arguments(roles, table, c("logit", "glm", "mahalanobis"))
   named <- unlist(Filter(is.character, design$options[c("distance", "weights", "cluster")]))
   model <- model_columns(given[[1]], table, named, parent.frame(), evaluated_here = TRUE)
   bounded <- named_columns(setdiff(names(caliper), "") %or% character(), table, "`caliper`")
@@ -136,11 +132,11 @@ refuse_reordered <- function(made, arms, data) {
 #' @export
 cfl_effect <- function(x, outcome, adjust = FALSE, by = NULL, draws = NULL, level = 0.95) {
   if (missing(outcome)) abort("Name the `outcome`.")
-  columns <- as.list(substitute(list(outcome = outcome, adjust = adjust, by = by)))[-1]
+  columns <- as_written("outcome", "adjust", "by")
   expect_class(x, "cfl_match")
-  outcomes <- names_read(columns$outcome, plain_table(x$data), parent.frame())
-  refuse_final_labels(columns$by, outcomes, x$data, parent.frame())
-  ask_with_columns(x, "effect", columns, mget(c("draws", "level")), x$data, parent.frame())
+  outcomes <- names_read(columns$outcome, plain_table(x$data))
+  refuse_final_labels(columns$by, outcomes, x$data)
+  ask_with_columns(x, "effect", columns, mget(c("draws", "level")), x$data)
 }
 
 #' @rdname cfl_effect
@@ -148,7 +144,8 @@ cfl_effect <- function(x, outcome, adjust = FALSE, by = NULL, draws = NULL, leve
 cfl_balance <- function(x, by = NULL) {
   expect_class(x, c("cfl_match", "cfl_fit"))
   if (inherits(x, "cfl_fit") && !missing(by)) abort("A fit's balance is by macrostate: omit `by`.")
-  ask_with_columns(x, "balance", list(by = substitute(by)), list(), x$data, parent.frame())
+  columns <- as_written("by")
+  ask_with_columns(x, "balance", columns, list(), x$data)
 }
 
 #' @rdname cfl_effect
@@ -166,9 +163,9 @@ cfl_match_data <- function(x) {
 #' @export
 cfl_rosenbaum <- function(x, outcome, gamma = c(1, 1.25, 1.5, 2, 3), alpha = 0.05) {
   if (missing(outcome)) abort("Name the `outcome`.")
-  columns <- list(outcome = substitute(outcome))
+  columns <- as_written("outcome")
   expect_class(x, "cfl_match")
-  ask_with_columns(x, "rosenbaum", columns, mget(c("gamma", "alpha")), x$data, parent.frame())
+  ask_with_columns(x, "rosenbaum", columns, mget(c("gamma", "alpha")), x$data)
 }
 
 # Our own columns give way to the user's.

@@ -16,9 +16,7 @@
 #' @export
 plot.cfl_result <- function(x, ...) {
   if (!requireNamespace("ggplot2", quietly = TRUE)) abort("Plots need ggplot2. Please install it.")
-  # Rebuilding the call lets bare column names reach the method as they were written.
-  call <- as.call(c(quote(ggplot2::autoplot), list(x), as.list(substitute(list(...)))[-1]))
-  invisible(print(eval(call, parent.frame())))
+  invisible(print(ggplot2::autoplot(x, ...)))
 }
 
 #' @rdname plot.cfl_result
@@ -33,8 +31,8 @@ autoplot.cfl_result <- function(object, ...) {
 #' @exportS3Method ggplot2::autoplot
 autoplot.cfl_fit <- function(object, kind = NULL, covariate = NULL, data = object$data, ...) {
   refuse_others(...)
-  columns <- list(covariate = substitute(covariate))
-  draw_chart(ask_with_columns(object, "_chart", columns, list(kind = kind), data, parent.frame()))
+  columns <- as_written("covariate")
+  draw_chart(ask_with_columns(object, "_chart", columns, list(kind = kind), data))
 }
 
 #' @rdname plot.cfl_result

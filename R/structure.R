@@ -27,10 +27,10 @@ cfl_deviations <- function(fit) ask(fit, "deviations")
 #' @rdname cfl_outcome_macrostates
 #' @export
 cfl_within_test <- function(fit, groups = NULL, data = fit$data) {
-  columns <- list(groups = substitute(groups))
+  columns <- as_written("groups")
   outcomes <- outcome_names(expect_class(fit, "cfl_fit"))
-  refuse_final_labels(columns$groups, outcomes, data, parent.frame())
-  ask_with_columns(fit, "within_test", columns, list(), data, parent.frame())
+  refuse_final_labels(columns$groups, outcomes, data)
+  ask_with_columns(fit, "within_test", columns, list(), data)
 }
 
 #' @rdname cfl_outcome_macrostates
@@ -75,8 +75,8 @@ cfl_plan_experiment <- function(fit, margin = 0.15, profiles = 3, power = 0.8, l
 cfl_causal_macrostates <- function(fit, experiment, margin = 0.15, cluster = NULL, weights = NULL,
                                    level = 0.95) {
   table <- plain_table(experiment)
-  expressions <- list(cluster = substitute(cluster), weights = substitute(weights))
-  design <- column_arguments(expressions, table, parent.frame())
+  roles <- as_written("cluster", "weights")
+  design <- column_arguments(roles, table)
   columns <- c(predictor_columns(expect_class(fit, "cfl_fit"), table, TRUE), design$columns)
   options <- c(list(experiment = as_frame(columns)), design$options, mget(c("margin", "level")))
   merged <- ask(fit, "causal_macrostates", options)

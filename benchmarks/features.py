@@ -23,9 +23,7 @@ def jobs(data, folder):
     fit = cs.cfl("y ~ .", data, treatment="d", propensity="design", progress=False)
     plain = cs.cfl("y ~ . - d", data, k=4, progress=False)
     match = cs.match(f"d ~ {COVARIATES}", data, replace=True)
-    data.to_csv(folder / "table.csv", index=False)
     return {
-        "read a CSV": lambda: cs.read(folder / "table.csv"),
         "predict": lambda: fit.predict(data),
         "effects on another outcome": lambda: fit.effects("y > 0"),
         "bootstrap": fit.bootstrap,

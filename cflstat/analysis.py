@@ -11,7 +11,7 @@ from cflstat import __version__, provenance
 from cflstat.data import repeats
 from cflstat.data.checks import check_arms, check_propensity, check_size, one_arm_levels
 from cflstat.data.column import Column
-from cflstat.data.disclosure import with_other_level, with_rare_levels
+from cflstat.data.disclosure import pooled_outcome
 from cflstat.data.formula.frame import refuse_id
 from cflstat.data.formula.model import Formula, parse_formula
 from cflstat.data.formula.privacy import with_memory
@@ -26,7 +26,7 @@ from cflstat.findings import attrition, gather
 from cflstat.fit import Fit
 from cflstat.infer.effects import Groups, Trial
 from cflstat.infer.panel import panel_cautions
-from cflstat.learn.bins import Bins
+from cflstat.learn.bins import Bins, check_binned
 from cflstat.learn.features import MOST_PRODUCTS, interactions
 from cflstat.learn.partition import size_parameter
 from cflstat.learn.task import Options, check_options
@@ -147,7 +147,11 @@ def cfl(
         cautions = _check_sample(sample, settings.options)
         check_propensity(table, study, sample)
         notes = (*cautions, *(matched.notes if matched else ()))
-        sample = _with_pooled_outcomes(sample) if drawn is None else drawn.with_all_levels(sample)
+        if drawn is None:
+            outcomes_used = (checked_outcome(pooled_outcome(one)) for one in sample.outcomes)
+            sample = replace(sample, outcomes=tuple(outcomes_used))
+        else:
+            sample = drawn.with_all_levels(sample)
         sample = sample.with_rare_levels()
         notes += tuple(_formula_notes(parsed, sample))
         from cflstat.stages import Stages  # loads torch, so bad input is refused before it
@@ -226,16 +230,6 @@ def _check_use(options: Options, target: str) -> None:
         )
 
 
-def _with_pooled_outcomes(sample: Sample) -> Sample:
-    """Each level of an unordered outcome is named in every table, so the rare ones are merged."""
-    marked = [with_rare_levels(outcome) for outcome in sample.outcomes]
-    outcomes = (
-        with_other_level(one) if one.rare and len(one.levels or ()) > 2 and not one.ordered else own
-        for one, own in zip(marked, sample.outcomes, strict=True)
-    )
-    return replace(sample, outcomes=tuple(map(checked_outcome, outcomes)))
-
-
 def _formula_notes(formula: Formula, sample: Sample) -> Iterator[str]:
     if not formula.intercept:
         yield "The models always have a constant, so the formula's - 1 or + 0 changes nothing."
@@ -278,9 +272,7 @@ def _settle_k(options: Options, study: Study, automatic: bool) -> Options:
 def _check_sample(sample: Sample, options: Options) -> tuple[str, ...]:
     """Refuse a sample that cannot work; return cautions about one that can."""
     check_size(sample, options.k or 1)
-    binned = options.bins is not None or options.binning != "frequency"
-    if binned and all(outcome.levels is not None for outcome in sample.outcomes):
-        raise CflstatError("The outcome's levels are its bins. Leave out bins= and binning=.")
+    check_binned(sample.outcomes, options.bins, options.binning)
     for covariate in sample.covariates:
         refuse_id(covariate)
     if not any(_varies(covariate) for covariate in sample.covariates):

@@ -208,7 +208,7 @@ def test_r_files_keep_every_kind_of_column(r, tmp_path):
     assert found["a"].to_numpy().tolist() == [[1, 4], [2, 5], [3, 6]]
     assert found["big"].dropna().to_list() == [52_000, 1_200_000_000_000_000_001]
     assert found["series"].to_list() == [7, 8, 9]
-    assert found["clock"].dt.hour.dropna().to_list() == [10, 11]
+    assert found["clock"].dt.hour.dropna().to_list() == [12, 12]
     assert found["span"].iloc[2] == pd.Timedelta(hours=36)
     assert found["scaled"].to_list() == [-1, 0, 1]
     assert found["asked"].to_list() == ["u", "<NA>", "u"]
@@ -319,3 +319,18 @@ def test_the_order_of_levels_is_remembered(small, tmp_path):
 def test_integers_of_128_bits_are_exact():
     ids = pl.Series([10**30, 10**30 + 1, None], dtype=pl.Int128)
     assert Table(pl.DataFrame({"id": ids})).factor("id").codes.tolist() == [0, 1, -1]
+
+
+def test_times_are_those_of_their_own_zone():
+    times = pd.Series(pd.date_range("2020-01-01 22:30", periods=3, tz="America/New_York"))
+    table = Table(pd.DataFrame({"at": times}))
+    for text in ("at > '2020-01-03'", "at >= as.Date('2020-01-03')", "as.Date(at) == '2020-01-03'"):
+        assert named_columns(text, table)[0].values.tolist() == [0, 0, 1], text
+    assert table.factor("at").levels[0] == "2020-01-01 22:30:00"
+
+
+def test_a_number_that_names_a_folders_parts_stays_a_number(small, tmp_path):
+    data = small.assign(year=2000 + small.index // 60)
+    data.to_parquet(tmp_path / "parts", partition_cols=["year"])
+    profiles = (cs.cfl("y ~ x0 + year", one, k=2).profile() for one in (tmp_path / "parts", data))
+    pd.testing.assert_frame_equal(*profiles)

@@ -197,6 +197,8 @@ def fit(data):
         (lambda f, d: cs.match("d ~ x0", d, caliper={"kind": 1}), "Use exact="),
         (lambda f, d: cs.match("d ~ x0", d).report("a.html", adjust=True), "Name its outcome"),
         (lambda f, d: f.effects(by="poly(x0, 2)"), "gives 2 columns"),
+        (lambda f, d: cs.cfl("z ~ x0", d, bins=5), "levels are its bins"),
+        (lambda f, d: f.projection("x0 + x1 + x0 * x1"), "could add or join"),
         (lambda f, d: f.projection("x0:x1"), r"Write I\(x0 \* x1\)"),
         (lambda f, d: f.plot("effects", "x0"), "no single covariate"),
         (lambda f, d: f.save("a", include_data="no"), "True or False"),

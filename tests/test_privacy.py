@@ -123,7 +123,7 @@ def test_an_extreme_that_predict_needs_is_not_saved_unasked(tmp_path):
 
 def test_a_matchs_report_names_no_rare_level(tmp_path):
     match = cs.match("d ~ x + job + prize", draw_people(0), caliper=1)
-    match.report(tmp_path / "match.html", "y")
+    match.report(tmp_path / "match.html", ["y", "answer"])
     page = page_text(tmp_path / "match.html")
     assert "job=nurse" in page
     assert "Astronaut" not in page

@@ -14,6 +14,7 @@ from pandas.api import types
 from cflstat.data.column import label
 from cflstat.data.labelled import VALUE_LABELS, numeric_labels, with_labels
 from cflstat.data.r_vectors import NA_INTEGER, SECONDS, TIME_KINDS, TIMES, RVector, frame_of
+from cflstat.data.series import zone_of
 from cflstat.data.table import TEXT_ORDER
 
 
@@ -113,7 +114,10 @@ def _encode_column(series: pd.Series, time: tuple[str, str | None] | None = None
     if isinstance(dtype, pd.CategoricalDtype):
         return _coded("factor", series.cat.codes.to_numpy(), dtype.categories, bool(dtype.ordered))
     if dtype.kind in "mM":
-        kind, unit = time or (("difftime", "secs") if dtype.kind == "m" else ("datetime", "UTC"))
+        kind, unit = time or (
+            ("difftime", "secs") if dtype.kind == "m" else ("datetime", _zone_name(series))
+        )
+        series = series if zone_of(series) is None else series.dt.tz_convert(None)
         ticks = series.to_numpy("m8[us]" if dtype.kind == "m" else "M8[us]").view("m8[us]")
         size = 86_400 if kind == "date" else SECONDS.get(unit or "", 1)
         amounts = pd.Series(ticks / np.timedelta64(size, "s"))
@@ -133,6 +137,12 @@ def _encode_column(series: pd.Series, time: tuple[str, str | None] | None = None
         return {"kind": "double", "data": bytearray(data.data)}
     codes, levels = pd.factorize(series if inferred == "string" else series.map(label, "ignore"))
     return _coded("character", codes, levels, False)
+
+
+def _zone_name(series: pd.Series) -> str:
+    """R knows the zones of places by the same names."""
+    name = str(zone_of(series))
+    return name if "/" in name else "UTC"
 
 
 def _coded(kind: str, codes: np.ndarray, levels: Any, ordered: bool) -> dict[str, Any]:

@@ -97,3 +97,11 @@ def with_other_level(column: Column, named: Sequence[str] | None = None) -> Colu
     names = tuple(level if level in named else OTHER for level in levels)
     merged = Column(column.name, column.values, names)
     return merged.with_levels(tuple(dict.fromkeys((*named, OTHER))))
+
+
+def pooled_outcome(outcome: Column) -> Column:
+    """Each level of an unordered outcome is named in every table, so the rare ones are merged."""
+    if outcome.ordered or len(outcome.levels or ()) <= 2:
+        return outcome
+    marked = with_rare_levels(outcome)
+    return with_other_level(marked) if marked.rare else outcome

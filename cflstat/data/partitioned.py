@@ -46,4 +46,15 @@ def as_partitioned(data: Any) -> Any:
         raise CflstatError(f"{str(data)!r} cannot be read as Parquet data: {error}") from error
     if not len(table.columns):
         raise CflstatError(f"{str(data)!r} holds no file that ends in .parquet. Check the path.")
+    return _with_numeric_keys(table)
+
+
+def _with_numeric_keys(table: Any) -> Any:
+    """A column that names the subfolders, as in year=2020/, is read as categories."""
+    for name, kind in table.dtypes.items():
+        if isinstance(kind, pd.CategoricalDtype) and table[name].cat.known and len(kind.categories):
+            texts = kind.categories.astype(str)
+            numbers = pd.to_numeric(texts, errors="coerce")
+            if numbers.notna().all() and not texts.str.match(r"0\d").any():
+                table = table.assign(**{name: table[name].astype(float)})
     return table

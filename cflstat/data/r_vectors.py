@@ -62,12 +62,15 @@ class RVector:
             coded |= values.between(*self.na_range).fillna(False)
         return coded.to_numpy(bool)
 
-    def _times(self, values: np.ndarray) -> np.ndarray:
+    def _times(self, values: np.ndarray) -> Any:
         seconds = values * (86_400 if self.kind == "date" else SECONDS.get(self.unit or "", 1))
         if (np.abs(seconds) > 9e12).any():
             raise CflstatError("A date or time is infinite or out of range. Set it to NA.")
         ticks = np.where(np.isnan(values), NA_INTEGER64, np.round(np.nan_to_num(seconds) * 1e6))
-        return ticks.astype(np.int64).view("m8[us]" if self.kind == "difftime" else "M8[us]")
+        times = ticks.astype(np.int64).view("m8[us]" if self.kind == "difftime" else "M8[us]")
+        if self.kind == "datetime" and "/" in (self.unit or ""):  # a place, as in Europe/Paris
+            return pd.DatetimeIndex(times, tz="UTC").tz_convert(self.unit).array
+        return times
 
 
 def frame_of(

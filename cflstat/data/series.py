@@ -2,6 +2,7 @@
 
 import unicodedata
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -65,18 +66,33 @@ def factor_of(name: str, series: pd.Series) -> Column:
         return _factor(name, series)
     column = from_series(name, series)
     if kind == "date":
-        return dated(column)
+        return dated(column, zone_of(series))
     if kind == "number":
         _refuse_rounded_ids(column, np.float32 if series.dtype.itemsize == 4 else np.float64)
     return column.as_factor()
 
 
-def dated(days: Column) -> Column:
+def zone_of(series: pd.Series) -> Any:
+    return getattr(series.dtype, "tz", None)
+
+
+def on_clock(days: np.ndarray, zone: Any) -> np.ndarray:
+    """Instants, in days since 1970, as the clocks of a time zone show them."""
+    if zone is None:
+        return days
+    instants = pd.Series(np.round(days * 86_400e3).astype("M8[ms]")).dt.tz_localize("UTC")
+    return from_series("", instants.dt.tz_convert(zone).dt.tz_localize(None)).values
+
+
+def dated(days: Column, zone: Any = None) -> Column:
     """Days since 1970 as a factor whose levels read 2024-12-31, with the time if they have one."""
     codes, seen = factorize(days.values)
-    ticks = np.round(seen * 86_400e3).astype("M8[ms]")
+    local = on_clock(seen, zone)
+    is_unique = len(np.unique(local)) == len(seen)  # clocks repeat an hour each autumn
+    ticks = np.round((local if is_unique else seen) * 86_400e3).astype("M8[ms]")
     unit = next(u for u in ("D", "s", "ms") if (ticks.astype(f"M8[{u}]") == ticks).all())
-    levels = tuple(str(tick).replace("T", " ") for tick in ticks.astype(f"M8[{unit}]"))
+    suffix = "" if is_unique else " UTC"
+    levels = tuple(str(tick).replace("T", " ") + suffix for tick in ticks.astype(f"M8[{unit}]"))
     return Column(days.name, np.where(codes < 0, np.nan, codes), levels)
 
 

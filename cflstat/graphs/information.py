@@ -152,6 +152,8 @@ def read_counts(
     if isinstance(data, np.ndarray):
         import pandas as pd
 
+        if weights is not None:
+            raise CflstatError("An array holds its own weights. Leave weights= out.")
         cells = pd.DataFrame(np.indices(data.shape).reshape(data.ndim, -1).T)
         data, weights = cells.assign(mass=data.ravel()), "mass"
     table = Table(data)

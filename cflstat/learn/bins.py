@@ -73,6 +73,16 @@ def check_bins(bins: Bins) -> Bins:
     return [float(edge) for edge in edges]
 
 
+def check_binned(outcomes: Sequence[Column], bins: Bins, binning: str) -> None:
+    """Refuse bins, or a way to choose them, where each value of every outcome is its own bin."""
+    if bins is None and binning == "frequency":
+        return
+    values = max(len(np.unique(one.values)) if one.levels is None else 0 for one in outcomes)
+    most = bins if isinstance(bins, int) else _MOST_DISCRETE_VALUES
+    if values <= 2 or (binning != "frequency" and values <= most):
+        raise CflstatError("The outcome's levels are its bins. Leave out bins= and binning=.")
+
+
 def bin_edges(
     values: np.ndarray, bins: Bins, binning: str, guide: np.ndarray | None = None
 ) -> np.ndarray:

@@ -13,6 +13,7 @@ from cflstat.data.column import Column
 from cflstat.data.formula.terms import check_width
 from cflstat.data.series import from_series
 from cflstat.errors import CflstatError, whole_number
+from cflstat.learn.bins import check_binned
 from cflstat.learn.features import Encoder, Features
 from cflstat.learn.task import check_options, is_module
 from cflstat.limits import MAX_OUTCOMES
@@ -76,6 +77,7 @@ class CausalFeatureLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ba
             )
         columns = self._columns(X, reset=True)
         outcomes = _outcomes(y)
+        check_binned(outcomes, options.bins, options.binning)
         rows = len(columns[0])
         weights = np.ones(rows) if weights is None else check_array(weights, ensure_2d=False)
         check_consistent_length(columns[0].values, outcomes[0].values, weights)

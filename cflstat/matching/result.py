@@ -9,6 +9,7 @@ import pandas as pd
 
 from cflstat import provenance
 from cflstat.data.column import Column
+from cflstat.data.disclosure import pooled_outcome
 from cflstat.data.formula.model import parse_formula
 from cflstat.data.formula.options import named_columns, named_sources
 from cflstat.data.formula.syntax import quote
@@ -301,7 +302,8 @@ class Match(Shown):
     def _outcomes(self, outcome: object) -> list[Column]:
         inputs = self._inputs
         columns = [
-            c.take(inputs.sample.rows).trimmed() for c in named_columns(outcome, inputs.table)
+            pooled_outcome(c.take(inputs.sample.rows).trimmed())
+            for c in named_columns(outcome, inputs.table)
         ]
         for column in columns:
             if column.name in inputs.formula.covariate_sources:

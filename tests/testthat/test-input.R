@@ -278,3 +278,21 @@ test_that("a caliper on a duration is in its own unit", {
     tolerance = 0.05
   )
 })
+
+test_that("an argument is read where it was written", {
+  needs_python()
+  trial <- transform(make_trial(), y2 = 2 * y, region = seq_len(600) %% 3, unit = seq_len(600) %% 7)
+  match <- cfl_match(d ~ x0, trial, caliper = 0.5)
+  name <- "y"
+  effect <- function(name) coef(lapply(list(match), cfl_effect, outcome = name)[[1]])
+  expect_equal(effect("y2"), 2 * effect("y"))
+  fails((function(y) cfl_effect(match, y))("y2"), "also a variable that names")
+  expect_equal(cfl_effect(match, y, adjust = x0 * x1), cfl_effect(match, y, adjust = ~ x0 * x1))
+  fails(cfl_interaction_test(y ~ 1, trial, d, x1 > 0, absorb = region / unit), "joined by")
+  fails(cfl_projection(trial_fit(), x0 + x1 + x0 * x1), "joined by")
+  expect_equal(
+    cfl_entropy(trial, region, given = c(d, site)),
+    cfl_entropy(trial, "region", c("d", "site"))
+  )
+  expect_identical(cfl_discover(trial, ~ x0 + y, tiers = list(x0, y))$nodes, c("x0", "y"))
+})

@@ -13,6 +13,7 @@ import numpy as np
 from cflstat.data.column import label
 from cflstat.data.formula.syntax import UnsupportedError
 from cflstat.data.formula.values import Scope, Vector, check_lengths, elementwise, single
+from cflstat.data.series import on_clock
 from cflstat.errors import CflstatError, CflstatWarning, listing, suggestion
 
 _MOST_SEQUENCE = 100_000
@@ -43,7 +44,9 @@ def _shift(function: Callable[..., Any], scope: Scope, left: Vector, right: Vect
     """A date plus or minus days is a date."""
     result = arithmetic(function, scope, left, right)
     return (
-        replace(result, kind="date") if (left.kind == "date") != (right.kind == "date") else result
+        replace(result, kind="date", zone=left.zone or right.zone)
+        if (left.kind == "date") != (right.kind == "date")
+        else result
     )
 
 
@@ -74,7 +77,9 @@ def _refuse_long_ids(x: Vector) -> None:
 
 def as_date(x: Vector) -> Vector:
     if x.levels is None:
-        return replace(x, kind="date", values=np.floor(x.values), labels=None)
+        return replace(
+            x, kind="date", values=np.floor(on_clock(x.values, x.zone)), labels=None, zone=None
+        )
     days = []
     for text in x.levels:
         try:
@@ -164,7 +169,18 @@ def _compared(function: Callable[..., Any], a: np.ndarray, b: np.ndarray) -> np.
     return np.where(np.isnan(a) | np.isnan(b), np.nan, function(a, b))
 
 
+def _on_one_clock(left: Vector, right: Vector) -> tuple[Vector, Vector]:
+    """Beside a date that has no time zone, a time that has one is read off its own clocks."""
+    if (left.zone is None) == (right.zone is None) or "number" in (left.kind, right.kind):
+        return left, right
+    first, second = (
+        replace(one, values=on_clock(one.values, one.zone), zone=None) for one in (left, right)
+    )
+    return first, second
+
+
 def _equality(function: Callable[..., Any], scope: Scope, left: Vector, right: Vector) -> Vector:
+    left, right = _on_one_clock(left, right)
     return elementwise(
         "logical", _compared(function, *_comparable(scope, left, right)), left, right
     )
@@ -173,6 +189,7 @@ def _equality(function: Callable[..., Any], scope: Scope, left: Vector, right: V
 def _ordering(function: Callable[..., Any], scope: Scope, left: Vector, right: Vector) -> Vector:
     check_lengths(left, right)
 
+    left, right = _on_one_clock(left, right)
     if _is_level(left, right):
         return _ordering(lambda a, b: function(b, a), scope, right, left)
     if _is_level(right, left) and (left.labels or left.kind == "date"):
@@ -217,7 +234,7 @@ def _ranks(scope: Scope, x: Vector, level: str) -> tuple[np.ndarray, np.ndarray]
 def _is_in(scope: Scope, x: Vector, choices: Vector) -> Vector:
     """Never NA: a missing value is in the choices only if they hold NA."""
     _refuse_long_ids(x)
-    items = choices.items()
+    x, items = _on_one_clock(x, choices)[0], choices.items()
     found = {item: level_of(x, item) for item in items if item is not None}
     absent = [item for item, value in found.items() if value is None]
     if absent and x.per_row and not scope.new_rows:

@@ -5,7 +5,17 @@ from typing import Any
 
 from cflstat.data.column import Column
 from cflstat.data.formula.expression import Expression, name_of, resolved
-from cflstat.data.formula.syntax import NAME, Call, Chain, Constant, Name, Node, parse, quote
+from cflstat.data.formula.syntax import (
+    NAME,
+    Call,
+    Chain,
+    Constant,
+    Name,
+    Node,
+    names_in,
+    parse,
+    quote,
+)
 from cflstat.data.formula.terms import Expansion, Term
 from cflstat.data.formula.values import Scope
 from cflstat.data.table import Table
@@ -84,6 +94,13 @@ def _terms(text: str, operators: Collection[str]) -> tuple[Term, ...]:
         return not isinstance(node, Constant)
 
     tree = parse(text)
+    if (
+        isinstance(tree, Chain)
+        and "+" in tree.operators
+        and len(names_in(tree)) > 1
+        and not joins_variables(tree)
+    ):
+        raise CflstatError(f"In {text!r}, + could add or join variables. Put a sum inside I().")
     if not isinstance(tree, Chain) or not joins_variables(tree):
         return ((text,),)
     return Expansion(text, crossing=True, in_order=True).terms(tree)

@@ -30,7 +30,9 @@ def _summary(
         return function(present)
 
     found = scope.remember(compute, OrderStatistic(present, role) if x.per_row else None)
-    return Vector("date" if x.kind == "date" and role != "spread" else "number", np.ravel(found))
+    return Vector(
+        "date" if x.kind == "date" and role != "spread" else "number", np.ravel(found), zone=x.zone
+    )
 
 
 def summary(function: Callable[..., Any], role: str) -> Callable[..., Vector]:

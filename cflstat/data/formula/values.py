@@ -12,7 +12,7 @@ from cflstat.data import labelled
 from cflstat.data.column import Column
 from cflstat.data.damage import check_spelling, check_text
 from cflstat.data.formula.syntax import UnsupportedError
-from cflstat.data.series import collated, dated, kind_of
+from cflstat.data.series import collated, dated, kind_of, zone_of
 from cflstat.data.table import Table
 from cflstat.errors import CflstatError
 
@@ -27,6 +27,7 @@ class Vector:
     `kind` is 'number', 'logical', 'date', 'text' or 'factor'. The last two hold positions in
     `levels`. `labels` names the codes of a labelled column, and `source` a column read as is.
     A factor made of a labelled column still answers to its codes, but no longer `has_arithmetic`.
+    Times in a `zone` meet dates as its clocks show them.
     """
 
     kind: str
@@ -37,6 +38,7 @@ class Vector:
     labels: labelled.Labels | None = None
     source: str = ""
     has_arithmetic: bool = True
+    zone: Any = None
 
     @classmethod
     def of(cls, *items: bool | float | str | None) -> "Vector":
@@ -91,7 +93,7 @@ class Vector:
             return replace(self, kind="factor", levels=LOGICAL_LEVELS)
         if self.levels is not None:
             return replace(self, kind="factor")
-        column = dated(self.column) if self.kind == "date" else self.column.as_factor()
+        column = dated(self.column, self.zone) if self.kind == "date" else self.column.as_factor()
         return replace(self.with_column(column), labels=None)
 
     def with_column(self, column: Column) -> "Vector":
@@ -133,7 +135,16 @@ class Scope:
         if kind == "text" and checked:
             check_spelling(column)
         kind, labels = "number" if kind == "duration" else kind, self.table.value_labels(name)
-        return Vector(kind, column.values, True, column.levels, column.ordered, labels, name)
+        return Vector(
+            kind,
+            column.values,
+            True,
+            column.levels,
+            column.ordered,
+            labels,
+            name,
+            zone=zone_of(self.table.series(name)),
+        )
 
     def numbers(self, x: Vector) -> np.ndarray:
         """The values for arithmetic: of a labelled column, its codes."""
