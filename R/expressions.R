@@ -65,7 +65,9 @@ as_constant <- function(value, columns) {
   as.call(list(str2lang("cflstat::observed"), as.name(source), value))
 }
 
-code_text <- function(code) deparse1(code, control = c("keepNA", "digits17", "showAttributes"))
+code_text <- function(code) {
+  deparse1(code, control = c("keepNA", "digits17", "niceNames", "showAttributes"))
+}
 
 called_functions <- function(code) {
   if (is.call(code)) {

@@ -4,8 +4,8 @@
 with_variables_named <- function(code, name_of) {
   again <- function(part) with_variables_named(part, name_of)
   later <- list()
+  # Recursion on a long sum would nest too deeply.
   while (is_call_to(code, c("+", "-")) && length(code) == 3) {
-    # a long sum would nest too deeply
     later <- c(list(code), later)
     code <- code[[2]]
   }
@@ -81,15 +81,10 @@ model_terms <- function(formula, data, reserved) {
   others <- setdiff(names(data), c(reserved, all.vars(formula[[2]])))
   found <- call_python("model_terms", list(right = text, others = as.list(sent_name(others))))
   used <- unique(unlist(found$terms))
-  named_columns(
-    unique(unlist(lapply(named[setdiff(names(named), used)], all.vars))) %or% character(),
-    data,
-    ""
-  )
-  columns <- stats::setNames(
-    lapply(others[nzchar(others)], as.name),
-    sent_name(others[nzchar(others)])
-  )
+  removed <- unlist(lapply(named[setdiff(names(named), used)], all.vars))
+  named_columns(as.character(removed), data, "A variable") # a misspelt one would stay in
+  others <- others[nzchar(others)]
+  columns <- stats::setNames(lapply(others, as.name), sent_name(others))
   c(found, list(variables = c(named, columns)[used]))
 }
 
@@ -185,12 +180,11 @@ predictor_columns <- function(fit, data, outcomes = FALSE) {
     }
   }
   lacking <- setdiff(needed, c(names(made), sent_name(names(data))))
-  if (isTRUE(recipe$sealed) && any(grepl("(", lacking, fixed = TRUE))) {
+  unsaved <- grep("(", lacking, fixed = TRUE, value = TRUE)
+  if (isTRUE(recipe$sealed) && length(unsaved)) {
     abort(
-      "A file cannot hold what '",
-      grep("(", lacking, fixed = TRUE, value = TRUE)[1],
-      "' took from the ",
-      "fitted rows. Give the new rows a column of that name, or keep the fit with saveRDS()."
+      "A file cannot hold what '", unsaved[1], "' took from the fitted rows. Give the new rows a ",
+      "column of that name, or keep the fit with saveRDS()."
     )
   }
   c(made, named_columns(setdiff(needed, names(made)), data, "A variable"))
@@ -204,20 +198,15 @@ recomputed <- function(name, recipe, data, fit) {
     identical(given, named_columns(computed$reads, fit$data, "A variable"))
   if (!computed$rowwise && !(is_fitted && length(given))) {
     abort(
-      "'",
-      name,
-      "' depends on other rows, or on values outside the data, so new rows cannot be ",
+      "'", name, "' depends on other rows, or on values outside the data, so new rows cannot be ",
       "given it as the fitted ones were. Give them a column of that name."
     )
   }
   unknown <- setdiff(called_functions(computed$code), names(recipe$env))
   if (isTRUE(recipe$sealed) && length(unknown)) {
     abort(
-      "A fit from a file runs no function that you have not vouched for, and '",
-      name,
-      "' calls ",
-      unknown[1],
-      "(). Pass it to cfl_load() in `functions`."
+      "A fit from a file runs no function that you have not vouched for, and '", name, "' calls ",
+      unknown[1], "(). Pass it to cfl_load() in `functions`."
     )
   }
   is_checked <- computed$rowwise && !is.null(computed$value) && is.data.frame(fit$data)

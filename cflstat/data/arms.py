@@ -65,10 +65,8 @@ def named_arm(arms: Column, reference: str, table: Table) -> str:
     """The level that `reference` names. A labelled arm answers to its code and to its label."""
     levels, labels = arms.levels or (), table.value_labels(arms.name) or {}
     readings = [reference]
-    for code, name in labels.items():
-        readings += (
-            [name] if label(code) == reference else [label(code)] if name == reference else []
-        )
+    readings += [name for code, name in labels.items() if label(code) == reference]
+    readings += [label(code) for code, name in labels.items() if name == reference]
     if set(levels) == {"False", "True"}:
         readings.append({"0": "False", "1": "True"}.get(reference, reference.capitalize()))
     if (found := next((one for one in readings if one in levels), None)) is None:

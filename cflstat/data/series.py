@@ -14,6 +14,7 @@ from cflstat.errors import CflstatError
 _NUMBER_KINDS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
 _DATE_KINDS = {"datetime64", "datetime", "date"}
 _MICROSECONDS_A_DAY = 86_400e6
+_MOST_DAYS = 1e8
 # From pandas 3 a shallow copy is shielded from the user's later edits, so columns can be shared.
 _COPY_ON_WRITE = int(pd.__version__.split(".")[0]) >= 3
 # Sorting more levels than this as a dictionary would takes long, and they are only ids.
@@ -87,6 +88,8 @@ def on_clock(days: np.ndarray, zone: Any) -> np.ndarray:
 def dated(days: Column, zone: Any = None) -> Column:
     """Days since 1970 as a factor whose levels read 2024-12-31, with the time if they have one."""
     codes, seen = factorize(days.values)
+    if (np.abs(seen) > _MOST_DAYS).any():
+        raise CflstatError("a date is infinite or out of range.")
     local = on_clock(seen, zone)
     is_unique = len(np.unique(local)) == len(seen)  # clocks repeat an hour each autumn
     ticks = np.round((local if is_unique else seen) * 86_400e3).astype("M8[ms]")

@@ -126,11 +126,8 @@ def regress(
     within = np.column_stack(given).astype(float, copy=False)
     # The places of the treatments, their instruments and the controls.
     first = within.shape[1] - matrix.shape[1]
-    d, z, x = (
-        1 + np.arange(count),
-        first - count + np.arange(count),
-        np.arange(first, within.shape[1]),
-    )
+    d, z = 1 + np.arange(count), first - count + np.arange(count)
+    x = np.arange(first, within.shape[1])
     # A control whose mean dwarfs its SD would look like a copy of the constant.
     means = np.zeros(within.shape[1])
     if len(x) and (matrix[:, 0] == 1).all():

@@ -54,7 +54,8 @@ test_that("what a formula remembers reaches new rows, through either kind of fil
       I(x0 > median(x0)) +
       cube(scale(x1)) +
       I(cube(x0) / sd(x0)) +
-      factor(toupper(site)),
+      factor(toupper(site)) +
+      poly(cube(x0), 2),
     trial,
     treatment = d
   )

@@ -210,6 +210,8 @@ def cardinal_ns(scope: Scope, x: Vector, df: Vector) -> list[Vector]:
     values, present = _finite(scope, x)
     shares = np.linspace(0, 1, whole(df, "df", 1, _MOST_KNOTS) + 1)
     knots = scope.remember(lambda: np.unique(_quantiles(present, shares)))
+    if len(knots) < 2:
+        raise CflstatError("it needs values that vary.")
     spline = CubicSpline(knots, np.eye(len(knots))[:, 1:], bc_type="natural")
     inside = np.clip(values, knots[0], knots[-1])
     return _columns(spline(inside) + spline(inside, 1) * (values - inside)[:, None])
