@@ -41,7 +41,7 @@ test-lowest:
 	sed -n 's/^    "\(.*\)>=\(.*\)",$$/\1==\2/p' pyproject.toml >$(LOWEST)/lowest.txt
 	$(LOWEST)/bin/python -m pip install --quiet -r $(LOWEST)/lowest.txt \
 		hypothesis openpyxl pytest pytest-xdist
-	$(LOWEST)/bin/python -m pytest -n 2 --dist loadfile
+	PYTHONPATH=$(CURDIR) $(LOWEST)/bin/python -m pytest -n 2 --dist loadfile
 
 test-r: $(VENV)/.installed
 ifeq ($(wildcard $(RENV)/.installed),)

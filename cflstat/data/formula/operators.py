@@ -53,11 +53,19 @@ def _shift(function: Callable[..., Any], scope: Scope, left: Vector, right: Vect
 def _divided(part: int, scope: Scope, left: Vector, right: Vector) -> Vector:
     """The quotient (0) or the remainder (1), whose sign is the divisor's."""
     _refuse_long_ids(left)
-    result = arithmetic(lambda a, b: np.divmod(a, b)[part], scope, left, right)
+    result = arithmetic(lambda a, b: np.divmod(a, b)[part] + 0.0, scope, left, right)
     by_zero = (right.codes == 0) & ~left.missing
     if ((by_zero if result.per_row else by_zero.any()) & scope.active).any():
         # R gives Inf for doubles, but NA for integers, which are not told apart here.
         raise CflstatError("it divides by zero.")
+    return result
+
+
+def _quotient(scope: Scope, left: Vector, right: Vector) -> Vector:
+    result = arithmetic(np.divide, scope, left, right)
+    negative_zero = (right.codes == 0) & np.signbit(right.codes)
+    if ((negative_zero if result.per_row else negative_zero.any()) & scope.active).any():
+        raise CflstatError("it divides by zero.")  # in R only a double's zero has a sign
     return result
 
 
@@ -285,7 +293,7 @@ OPERATORS: dict[str, Callable[[Scope, Vector, Vector], Vector]] = {
     "+": partial(_shift, np.add),
     "-": partial(_shift, np.subtract),
     "*": partial(arithmetic, np.multiply),
-    "/": partial(arithmetic, np.divide),
+    "/": _quotient,
     "^": partial(arithmetic, _power),
     "%/%": partial(_divided, 0),
     "%%": partial(_divided, 1),
