@@ -242,9 +242,8 @@ def _formula_notes(formula: Formula, sample: Sample) -> Iterator[str]:
 
 def _check_inputs(products: Sequence[tuple[int, ...]], sample: Sample, options: Options) -> None:
     """A network can find an interaction for itself. A linear learner cannot."""
-    if options.learner is not None and len(products) < len(
-        interactions(sample.covariates, sample.terms)
-    ):
+    wanted = interactions(sample.covariates, sample.terms)
+    if options.learner is not None and len(products) < len(wanted):
         raise CflstatError(
             "The formula's interactions with factors are too many for learner= (over"
             f" {MOST_PRODUCTS} columns, or a factor of over 32 levels). Name fewer, or leave"

@@ -108,11 +108,9 @@ class Display(Resampling, Shown):
     def _page(self, refits: int) -> bytes:
         from cflstat.report.document import Section, page, versions
 
-        refits, has_rows = (
-            whole_number("refits", refits, 0, 10_000),
-            self._contents.rows is not None,
-        )
-        public = type(self)(contents := without_persons(self._contents))
+        refits = whole_number("refits", refits, 0, 10_000)
+        contents, has_rows = without_persons(self._contents), self._contents.rows is not None
+        public = type(self)(contents)
         description = contents.description
         who: list[Sheet | Chart] = [*summary.members(contents, most=40)]
         who += [figures.profile(standard_profile(description))] * (self.k > 1)

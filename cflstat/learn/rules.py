@@ -12,6 +12,8 @@ from cflstat.data.disclosure import FEWEST_PEOPLE, round_between
 from cflstat.splits import scatter
 
 _FITTING_CELLS = 60_000
+# The tree is one call, which Ctrl-C cannot stop.
+_MOST_CELLS = 4_000_000
 _MOST_LEVELS = 30
 _LEAST_SHARE = 0.015
 # A longer cut could be one person's value.
@@ -34,7 +36,8 @@ def find_rules(
 ) -> list[tuple[int, str, np.ndarray]]:
     """Each leaf's macrostate, its wording, and the rows that meet the wording as printed."""
     inputs = [(at, level) for at, c in enumerate(covariates) for level in _levels_to_try(c)]
-    rows = scatter(len(labels), max(2_000, _FITTING_CELLS // len(inputs)))
+    wanted = max(2_000, _FITTING_CELLS // len(inputs))
+    rows = scatter(len(labels), min(wanted, max(_MOST_CELLS // len(inputs), 500)))
     values = [_values(covariates[at].take(rows), level) for at, level in inputs]
     ordered = [np.sort(column[~np.isnan(column)]) for column in values]
     # Trees round to float32; ranks survive that.
