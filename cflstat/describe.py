@@ -120,12 +120,10 @@ def distribution_by_group(
         places, size = np.asarray(ticks) - 0.5 * (whole and high - low < 200), len(ticks) - 1
         codes = np.clip(np.searchsorted(places, column.values, "right") - 1, 0, size - 1)
     else:
-        factor = column.as_factor()
-        counts = np.bincount(factor.codes + 1)[1:]
-        rare = with_rare_levels(factor, people_of(sample.clusters)).rare
-        common = np.sort(np.argsort(-counts, kind="stable")[:_MOST_BARS])
-        names = tuple((factor.levels or ())[at] for at in common if at not in rare)
-        places = [*names, *[OTHER] * (len(names) < len(counts))]
+        factor = with_rare_levels(column.as_factor(), people_of(sample.clusters))
+        levels = factor.levels or ()
+        names = tuple(levels[at] for at in factor.commonest(_MOST_BARS))
+        places = [*names, *[OTHER] * (len(names) < len(levels))]
         codes, size = factor.with_levels(names).codes % (len(names) + 1), len(places)
     shares = {}
     for state in np.unique(labels):

@@ -83,13 +83,14 @@ def check_propensity(table: Table, study: Study, sample: Sample) -> None:
     unit = np.arange(len(arm)) if given.cluster is None else given.cluster.codes
     weights = np.ones(len(arm)) if given.weights is None else given.weights.values
     assigned = ~np.isnan(arm) & (chance > 0) & (chance < 1) & (unit >= 0) & (weights > 0)
-    found = [
-        _contradiction(arm[r], chance[r], weights[r], unit[r]) for r in (assigned, sample.rows)
-    ]
-    if all(found):
+
+    def among(rows: np.ndarray) -> str:
+        return _contradiction(arm[rows], chance[rows], weights[rows], unit[rows])
+
+    if (found := among(assigned)) and among(sample.rows):
         raise CflstatError(
             f"The propensity {study.propensity!r} is read as the chance of arm {levels[1]!r} of"
-            f" {factor.name!r}, and the assignment contradicts it: {found[0]}"
+            f" {factor.name!r}, and the assignment contradicts it: {found}"
             f"{'' if given.weights is None else ', by weight'}. If it is the chance of"
             f" {levels[0]!r}, pass 1 minus it, or change reference=."
         )

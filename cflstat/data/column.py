@@ -52,6 +52,10 @@ class Column:
         """A factor's values as integers, -1 where missing."""
         return np.fmax(self.values, -1).astype(np.intp)
 
+    def counts(self) -> np.ndarray:
+        """The rows at each of a factor's levels."""
+        return np.bincount(self.codes + 1, minlength=len(self.levels or ()) + 1)[1:]
+
     def take(self, rows: np.ndarray | slice) -> "Column":
         whole = isinstance(rows, slice) and rows == slice(None)
         return self if whole else replace(self, values=self.values[rows])
@@ -66,7 +70,7 @@ class Column:
 
     def as_factor(self) -> "Column":
         """A factor with no unused level."""
-        if self.levels and np.bincount(self.codes + 1, minlength=len(self.levels) + 1)[1:].all():
+        if self.levels and self.counts().all():
             return self
         codes, seen = factorize(self.values)
         names = [label(v) if self.levels is None else self.levels[int(v)] for v in seen]
@@ -85,8 +89,8 @@ class Column:
 
     def commonest(self, most: int) -> list[int]:
         """The positions of a factor's commonest levels, in order. None of them is `rare`."""
-        counts = np.bincount(self.codes + 1, minlength=len(self.levels or ()) + 1)[1:]
-        return sorted(set(np.argsort(-counts, kind="stable")[:most].tolist()) - set(self.rare))
+        by_size = np.argsort(-self.counts(), kind="stable")
+        return sorted(set(by_size[:most].tolist()) - set(self.rare))
 
     def indicators(self, drop_first: bool = False) -> list["Column"]:
         """A 0/1 column for each level of a factor; a numeric column stands for itself."""

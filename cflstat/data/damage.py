@@ -1,6 +1,5 @@
 """Text that is no factor, but damaged numbers, dates or labels."""
 
-import numpy as np
 import pandas as pd
 
 from cflstat.data.column import Column
@@ -22,7 +21,7 @@ def numbers_as_text(column: Column, codes: bool = False) -> str:
         r"\s*[-+(−]?[$€£]?\s*[.,]?\d[\d.,'\s]*(?:[eE][-+]?\d+)?\s*[-%$€£)]?\s*"
     )
     numeric = numeric.to_numpy(bool)
-    rows = np.bincount(column.codes + 1, minlength=len(levels) + 1)[1:]
+    rows = column.counts()
     odd = levels[pd.to_numeric(levels, errors="coerce").isna()]
     if numeric.sum() < 2 or (rows[numeric].sum() < 0.7 * rows.sum() and numeric.mean() < 0.7):
         return ""

@@ -35,8 +35,9 @@ def with_rare_levels(column: Column, people: np.ndarray | None = None) -> Column
     """The factor, with those levels marked that too few people hold."""
     if not column.levels:
         return column
-    rows = head_counts(column.codes, len(column.levels))
-    rare = head_counts(column.codes, len(column.levels), people) < FEWEST_PEOPLE
+    rows = column.counts()
+    heads = rows if people is None else head_counts(column.codes, len(rows), people)
+    rare = heads < FEWEST_PEOPLE
     if rows[rare].sum() > _MOST_RARE_SHARE * rows.sum():
         rare = rows < FEWEST_PEOPLE
     return replace(column, rare=tuple(np.flatnonzero(rare).tolist()))

@@ -35,7 +35,7 @@ class Controls:
     def of(cls, blocks: Sequence[Block], rows: int) -> "Controls":
         """A constant and these terms."""
         wide = [block for block in blocks if block.is_wide]
-        width = sum(block.width for block in wide)
+        width = design.wide_dummies(wide)
         absorbed = tuple(wide) if width > _MOST_DUMMIES or rows * width > _MOST_CELLS else ()
         written = [block for block in blocks if block not in absorbed]
         names = ("(Intercept)", *(name for block in written for name in block.names))
@@ -111,7 +111,7 @@ def regress(
     if vcov in LEVERAGED_KINDS and (crossing := _crossing(absorbed, sample)):
         # Leverage must count the effects that span clusters, so those become dummies.
         levels = sum(one.width for one in crossing)
-        wide = sum(one.width for one in crossing if one.is_wide)
+        wide = design.wide_dummies(crossing)
         if levels > 10 * _MOST_DUMMIES or wide * len(sample) > MAX_DUMMY_CELLS:
             raise CflstatError(
                 f"vcov={vcov!r} handles at most {10 * _MOST_DUMMIES:,} absorbed levels that span"

@@ -44,7 +44,7 @@ class Regressors:
     @classmethod
     def of(cls, frame: ModelFrame, rows: int) -> "Regressors":
         blocks = frame.blocks(scatter(rows, 2_000))
-        is_sparse, centre, scale = _dummies(blocks) > _MOST_DUMMIES, [], []
+        is_sparse, centre, scale = design.wide_dummies(blocks) > _MOST_DUMMIES, [], []
         for block in blocks:
             if is_sparse and block.is_wide:
                 centre += [0.0] * block.width
@@ -57,7 +57,7 @@ class Regressors:
 
     @cached_property
     def is_sparse(self) -> bool:
-        return _dummies(self.frame.blocks(slice(0, 1))) > _MOST_DUMMIES
+        return design.wide_dummies(self.frame.blocks(slice(0, 1))) > _MOST_DUMMIES
 
     @property
     def terms(self) -> int:
@@ -106,10 +106,6 @@ class Regressors:
 
     def _count(self, rows: np.ndarray | slice) -> int:
         return len(range(self.rows)[rows] if isinstance(rows, slice) else rows)
-
-
-def _dummies(blocks: Iterable[design.Block]) -> int:
-    return sum(block.width for block in blocks if block.is_wide)
 
 
 def gram(matrix: Any, weights: np.ndarray) -> Any:

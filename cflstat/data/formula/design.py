@@ -153,9 +153,14 @@ def centred(columns: Sequence[Column], terms: Terms | None) -> list[Column]:
     ]
 
 
+def wide_dummies(blocks: Sequence[Block]) -> int:
+    """The number of columns in the wide blocks."""
+    return sum(block.width for block in blocks if block.is_wide)
+
+
 def dense(blocks: Sequence[Block], rows: int) -> np.ndarray:
     """Columns by rows, after a first of ones."""
-    check_dummies(rows, sum(block.width for block in blocks if block.is_wide))
+    check_dummies(rows, wide_dummies(blocks))
     matrix, first = np.zeros((1 + sum(block.width for block in blocks), rows)), 1
     matrix[0] = 1
     for block in blocks:

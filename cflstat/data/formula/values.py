@@ -131,7 +131,8 @@ class Scope:
 
     def read(self, name: str, checked: bool = True) -> Vector:
         """In text that is `checked`, 'Yes' beside 'yes' must not pass as two values."""
-        column, kind = self.table.unchecked(name), kind_of(self.table.series(name))
+        column, series = self.table.unchecked(name), self.table.series(name)
+        kind = kind_of(series)
         if kind == "text" and checked:
             check_spelling(column)
         kind, labels = "number" if kind == "duration" else kind, self.table.value_labels(name)
@@ -143,7 +144,7 @@ class Scope:
             column.ordered,
             labels,
             name,
-            zone=zone_of(self.table.series(name)),
+            zone=zone_of(series),
         )
 
     def numbers(self, x: Vector) -> np.ndarray:

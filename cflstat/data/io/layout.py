@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -107,7 +107,22 @@ def _check_header(
         )
 
 
-def without_empty_parts(frame: pd.DataFrame) -> pd.DataFrame:
+def data_rows(
+    frame: pd.DataFrame, layout: Layout, retyped: Callable[[np.ndarray], pd.DataFrame]
+) -> pd.DataFrame:
+    """Without totals and empty parts, and with the header's descriptions.
+
+    `retyped` reads the marked rows anew, since the word 'Total' makes its column text.
+    """
+    if totals := _total_rows(frame):
+        frame = retyped(~frame.index.isin(totals))
+    frame = _without_empty_parts(frame)
+    if layout.descriptions:
+        frame.attrs["variable_labels"] = layout.descriptions
+    return frame
+
+
+def _without_empty_parts(frame: pd.DataFrame) -> pd.DataFrame:
     """Without the empty rows and unnamed empty columns that spreadsheets add."""
     present = frame.notna()
     used = (frame.columns != "") | present.any().to_numpy()
@@ -117,7 +132,7 @@ def without_empty_parts(frame: pd.DataFrame) -> pd.DataFrame:
     return frame if used.all() and rows.all() else frame.loc[rows, used].reset_index(drop=True)
 
 
-def total_rows(frame: pd.DataFrame) -> list[int]:
+def _total_rows(frame: pd.DataFrame) -> list[int]:
     """The first or last rows that hold the sums or the means of the others."""
     numbers = frame.iloc[:, [kind.kind in "iuf" for kind in frame.dtypes]]
     count = len(frame)

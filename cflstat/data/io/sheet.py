@@ -3,7 +3,7 @@
 import pandas as pd
 
 from cflstat.data.column import label
-from cflstat.data.io.layout import HEAD_ROWS, find_layout, total_rows, without_empty_parts
+from cflstat.data.io.layout import HEAD_ROWS, data_rows, find_layout
 from cflstat.data.io.request import USUAL_MISSING, Request
 from cflstat.data.series import kind_of
 
@@ -27,13 +27,7 @@ def read_sheet(request: Request) -> pd.DataFrame:
         columns = (_typed(rows[at], name, request) for at, name in enumerate(layout.names))
         return pd.DataFrame(dict(enumerate(columns))).set_axis(layout.names, axis=1)
 
-    frame = typed(cells)
-    if totals := total_rows(frame):
-        frame = typed(cells.drop(index=totals).reset_index(drop=True))
-    frame = without_empty_parts(frame)
-    if layout.descriptions:
-        frame.attrs["variable_labels"] = layout.descriptions
-    return frame
+    return data_rows(typed(cells), layout, lambda kept: typed(cells[kept].reset_index(drop=True)))
 
 
 def _typed(cells: pd.Series, name: str, request: Request) -> pd.Series:

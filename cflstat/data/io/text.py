@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from cflstat.data.io.dates import spelled_dates
-from cflstat.data.io.layout import HEAD_ROWS, Layout, find_layout, total_rows, without_empty_parts
+from cflstat.data.io.layout import HEAD_ROWS, Layout, data_rows, find_layout
 from cflstat.data.io.request import USUAL_MISSING, Request
 from cflstat.data.labelled import masked
 from cflstat.data.table import from_arrow
@@ -48,13 +48,11 @@ def read_text(request: Request) -> pd.DataFrame:
     request.missing.check_names(layout.names)
     if separator == ";" and request.decimal is None:
         _refuse_grouped_digits(cells, layout.names)
-    frame = _typed_table(cells, layout.names, request)
-    if totals := total_rows(frame):
-        frame = _typed_table(cells.filter(~frame.index.isin(totals)), layout.names, request)
-    frame = without_empty_parts(frame)
-    if layout.descriptions:
-        frame.attrs["variable_labels"] = layout.descriptions
-    return frame
+
+    def typed(rows: pa.Table) -> pd.DataFrame:
+        return _typed_table(rows, layout.names, request)
+
+    return data_rows(typed(cells), layout, lambda kept: typed(cells.filter(kept)))
 
 
 def _head(request: Request) -> tuple[str, Layout, int]:
