@@ -6,11 +6,11 @@ import sys
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import lru_cache
 from itertools import chain, repeat
 from threading import RLock
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 from joblib import cpu_count
@@ -49,39 +49,47 @@ def _thread_pools(modules_loaded: int) -> ThreadpoolController:
     return ThreadpoolController()
 
 
-class _SharedSetting:
-    """A global setting that holds while any thread needs it, and is then put back as it was.
+class _SharedLimit:
+    """One thread for the pools that the whole process shares, while any caller needs that.
 
-    If each thread restored what it found, the last to leave could restore another's change.
+    If each caller restored what it found, the last to leave could restore another's change.
     """
 
     def __init__(self) -> None:
         self._lock, self._users, self._changes = RLock(), 0, ExitStack()
 
     @contextmanager
-    def held(self, change: Callable[[], AbstractContextManager[Any]]) -> Iterator[None]:
+    def held(self, pools: ThreadpoolController) -> Iterator[None]:
         try:
             with self._lock:
                 self._users += 1
-                self._changes.enter_context(change())
+                self._changes.callback(pools.limit(limits=1).restore_original_limits)
+                _give_up_control(pools)
             yield
         finally:
             with self._lock:
                 self._users -= 1
                 if not self._users:
                     self._changes.close()
+                    _give_up_control(pools)
 
 
-_BLAS_LIMIT = _SharedSetting()
+def _give_up_control(pools: ThreadpoolController) -> None:
+    """threadpoolctl 3.8 ignores other threads until the one that set a limit leaves a block."""
+    with pools.limit(limits=None):
+        pass
+
+
+_SHARED_LIMIT = _SharedLimit()
 
 
 @contextmanager
 def one_thread() -> Iterator[None]:
     """Sums depend on the thread count in their last digits, and small ones run faster on one."""
     pools = _thread_pools(len(sys.modules))
-    blas, openmp = (pools.select(user_api=name) for name in ("blas", "openmp"))
-    # OpenMP's count is each thread's own, and BLAS's is the process's.
-    with openmp.limit(limits=1), _BLAS_LIMIT.held(lambda: blas.limit(limits=1)):
+    # OpenMP and MKL keep a count for each thread, and other kinds of BLAS one for the process.
+    own = pools.select(internal_api=["openmp", "mkl"])
+    with own.limit(limits=1), _SHARED_LIMIT.held(pools.select(user_api="blas")):
         yield
 
 

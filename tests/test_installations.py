@@ -44,12 +44,13 @@ def test_torchs_settings_change_no_fit_and_are_not_changed(small, setting):
     assert torch.equal(state, torch.get_rng_state())
 
 
-def test_reports_in_threads_leave_matplotlib_as_it_was(trial_fit, tmp_path):
+def test_reports_in_threads_leave_matplotlib_and_blas_as_they_were(trial_fit, tmp_path):
     trial_fit.report(tmp_path / "alone.html")
-    before = dict(matplotlib.rcParams)
+    before, limits = dict(matplotlib.rcParams), threadpoolctl.threadpool_info()
     with ThreadPoolExecutor(3) as pool:
         list(pool.map(trial_fit.report, [tmp_path / f"{at}.html" for at in range(3)]))
     assert dict(matplotlib.rcParams) == before
+    assert [one for one in threadpoolctl.threadpool_info() if one in limits] == limits
     assert (tmp_path / "2.html").read_bytes() == (tmp_path / "alone.html").read_bytes()
 
 
@@ -64,8 +65,12 @@ def test_thread_limits_return_when_the_last_thread_leaves():
     with one_thread():
         (thread := threading.Thread(target=outlast)).start()
         entered.wait()
+    during = {
+        one["num_threads"] for one in threadpoolctl.threadpool_info() if one["user_api"] == "blas"
+    }
     left.set()
     thread.join()
+    assert during == {1}
     assert threadpoolctl.threadpool_info() == before
 
 
