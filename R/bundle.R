@@ -8,5 +8,5 @@ local({
 })
 
 # These live beside their Python halves, because rpy2 loads them from there too.
-sys.source("cflstat/bridge/codec.R", environment())
-sys.source("cflstat/bridge/matchit.R", environment())
+sys.source("cflstat/data/r/codec.R", environment())
+sys.source("cflstat/matching/matchit.R", environment())

@@ -32,12 +32,12 @@ autoplot.cfl_result <- function(object, ...) {
 autoplot.cfl_fit <- function(object, kind = NULL, covariate = NULL, data = object$data, ...) {
   refuse_others(...)
   columns <- as_written("covariate")
-  draw_chart(ask_with_columns(object, "_chart", columns, list(kind = kind), data))
+  draw_chart(ask_with_columns(object, "chart", columns, list(kind = kind), data))
 }
 
 #' @rdname plot.cfl_result
 #' @exportS3Method ggplot2::autoplot
 autoplot.cfl_match <- function(object, kind = "love", ...) {
   refuse_others(...)
-  draw_chart(call_python("_chart", list(kind = kind), object))
+  draw_chart(call_python("chart", list(kind = kind), object))
 }

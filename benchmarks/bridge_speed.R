@@ -12,7 +12,7 @@ seconds <- function(job) median(replicate(3, system.time(job())[["elapsed"]]))
 
 stopifnot(cfl_ready())
 python <- reticulate::import("cflstat", convert = FALSE)
-codec <- reticulate::import("cflstat.bridge.codec", convert = FALSE)
+codec <- reticulate::import("cflstat.data.r.codec", convert = FALSE)
 send <- function(data) codec$decode(reticulate::r_to_py(cflstat:::encode(data)))
 compare <- function(job, from_r, from_python) {
   both <- c(seconds(from_r), seconds(from_python))

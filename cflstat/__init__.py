@@ -3,25 +3,26 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from cflstat.errors import CflstatError, CflstatWarning
+from cflstat._base.errors import CflstatError, CflstatWarning
+from cflstat._base.version import VERSION
 
 if TYPE_CHECKING:
     from cflstat import datasets, graphs
-    from cflstat.analysis import cfl
-    from cflstat.bridge.embedded import to_r
+    from cflstat.api.cfl import cfl
+    from cflstat.api.fit import Fit, load_fit
+    from cflstat.api.interaction import interaction_test
+    from cflstat.api.match.call import match
+    from cflstat.api.match.result import Match
+    from cflstat.bridge.export import to_r
     from cflstat.coarsening.exact import exact_partitions
     from cflstat.coarsening.regularity import regularity
     from cflstat.data.io.read import read
-    from cflstat.fit import Fit, load_fit
     from cflstat.graphs.discovery import discover
     from cflstat.graphs.refutation import graph_test
-    from cflstat.interaction import interaction_test
     from cflstat.learn.estimator import CausalFeatureLearner
-    from cflstat.matching.api import match
-    from cflstat.matching.result import Match
     from cflstat.report.tables import table
 
-__version__ = "0.2.0.dev0"
+__version__ = VERSION
 __all__ = [
     "CausalFeatureLearner",
     "CflstatError",
@@ -46,19 +47,19 @@ __all__ = [
 # Loaded on first use, because pandas and scikit-learn take a second to import.
 _HOMES = {
     "CausalFeatureLearner": "learn.estimator",
-    "Fit": "fit",
-    "Match": "matching.result",
-    "cfl": "analysis",
+    "Fit": "api.fit",
+    "Match": "api.match.result",
+    "cfl": "api.cfl",
     "discover": "graphs.discovery",
     "exact_partitions": "coarsening.exact",
     "graph_test": "graphs.refutation",
-    "interaction_test": "interaction",
-    "load_fit": "fit",
-    "match": "matching.api",
+    "interaction_test": "api.interaction",
+    "load_fit": "api.fit",
+    "match": "api.match.call",
     "read": "data.io.read",
     "regularity": "coarsening.regularity",
     "table": "report.tables",
-    "to_r": "bridge.embedded",
+    "to_r": "bridge.export",
 }
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from cflstat.errors import CflstatError, one_of
+from cflstat._base.errors import CflstatError, one_of
 
 _FILES = {
     "nsw": "nsw_mixtape/nsw_mixtape.dta",

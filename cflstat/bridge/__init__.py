@@ -1,5 +1,1 @@
-"""R and Python: `entry` serves R through reticulate, and `embedded` serves Python through rpy2.
-
-Only scalars, text, lists and bytes cross, because the stock converters of both packages corrupt
-missing values. `codec.py` and `codec.R` are the two halves of that format.
-"""
+"""The R package's side of Python: `entry` answers its calls, and `objects` makes its lists."""

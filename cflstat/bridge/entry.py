@@ -11,13 +11,14 @@ from typing import Any
 import pandas as pd
 
 import cflstat
+from cflstat._base.errors import CflstatError, CflstatWarning
+from cflstat._base.runtime import host_exports
+from cflstat._base.spelling import Language, speaking
+from cflstat.api.fit import Fit
+from cflstat.api.match.result import Match
 from cflstat.bridge import objects, services
-from cflstat.bridge.codec import decode, encode
+from cflstat.data.r.codec import decode, encode
 from cflstat.data.table import DEFINITIONS, FITTED_ROWS
-from cflstat.errors import CflstatError, CflstatWarning
-from cflstat.fit import Fit
-from cflstat.matching.result import Match
-from cflstat.runtime import host_exports
 
 # The latest fits and matches, by the token in their R object. Others are revived from its state.
 # This only saves time: what is kept has no more than its state has.
@@ -33,7 +34,9 @@ class Held:
 
 
 def _check_torch() -> None:
-    loaded_elsewhere = "torch" in sys.modules and "cflstat.learn.training" not in sys.modules
+    loaded_elsewhere = (
+        "torch" in sys.modules and "cflstat.learn.networks.training" not in sys.modules
+    )
     if loaded_elsewhere and host_exports("cblas_sgemm_batch"):
         raise CflstatError(
             "torch was imported before cflstat's first fit, so it is bound to R's OpenBLAS and"
@@ -48,7 +51,7 @@ def is_live(token: str) -> bool:
 def call(request: Any) -> Any:
     """Errors and warnings go back as values, which R raises as conditions of its own."""
     reply: dict[str, Any] = {}
-    with warnings.catch_warnings(record=True) as caught:
+    with speaking(Language.R), warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", CflstatWarning)
         try:
             result = _answer(**decode(request))
@@ -60,14 +63,14 @@ def call(request: Any) -> Any:
                 else:
                     _keep(reply["token"], objects.without_table(result))
         except CflstatError as error:
-            reply["error"] = objects.in_r_terms(str(error))
+            reply["error"] = str(error)
         except Exception as error:
             reply["error"] = f"cflstat failed unexpectedly ({type(error).__name__}: {error})."
             reply["internal"] = True
         finally:
             _stop_workers()
     ours = [one for one in caught if issubclass(one.category, UserWarning)]
-    reply["warnings"] = list(dict.fromkeys(objects.in_r_terms(str(one.message)) for one in ours))
+    reply["warnings"] = list(dict.fromkeys(str(one.message) for one in ours))
     held = reply.pop("held", None)
     return [encode(reply), held]
 

@@ -2,31 +2,28 @@
 
 import io
 import json
-import re
 from dataclasses import dataclass, fields, replace
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import pandas as pd
 
-from cflstat import archive, storage
-from cflstat.bridge.codec import Classed
+from cflstat._base.errors import CflstatError
+from cflstat.api.fit import Fit
+from cflstat.api.match.result import Match
 from cflstat.data.formula.frame import ModelFrame
+from cflstat.data.r.codec import Classed
 from cflstat.data.sample import Sample
 from cflstat.data.study import Study
 from cflstat.data.table import Table
-from cflstat.errors import CflstatError
-from cflstat.fit import Fit
+from cflstat.macrostates.records import Contents
 from cflstat.matching.calipers import Caliper
 from cflstat.matching.design import Design
 from cflstat.matching.inputs import Inputs
 from cflstat.matching.plan import Plan
 from cflstat.matching.propensity import Regressors
-from cflstat.matching.result import Match
-from cflstat.migrations import UPGRADES
-from cflstat.records import Contents
 from cflstat.report.chart import COLOURS, GREY, Chart
-from cflstat.results import (
+from cflstat.report.results import (
     Estimates,
     ExperimentPlan,
     HypothesisTest,
@@ -34,6 +31,8 @@ from cflstat.results import (
     Plotted,
     Report,
 )
+from cflstat.saving import archive, storage
+from cflstat.saving.migrations import UPGRADES
 
 if TYPE_CHECKING:
     from cflstat.graphs.graph import Graph  # loads networkx, which only graphs need
@@ -42,22 +41,6 @@ _DOTTED = {
     name: name.replace("_", ".") for name in ("std_error", "p_value", "conf_low", "conf_high")
 }
 _PLAIN = (type(None), str, int, float, np.generic, np.ndarray, pd.Series, dict, list, tuple)
-_QUESTIONS = (
-    "effects|contrasts|balance|diagnostics|profile|sensitivity|interaction_test|heterogeneity|match"
-    "|validate|read|plan_experiment|causal_macrostates"
-)
-_IN_R = [
-    (r"cfl\(formula, match\)\.sensitivity\(\)", "cfl_sensitivity(cfl(formula, match))"),
-    (r"fit\.heldout_labels", "cfl_heldout_labels(fit)"),
-    (r"fit\.labels", "fit$labels"),
-    (rf"(?<![\w$])(?:fit\.)?({_QUESTIONS})\(", r"cfl_\1("),
-    (r"\b([a-z_]+)='([^']*)'", r'\1 = "\2"'),
-    (r"\b([a-z_]+)=True\b", r"\1 = TRUE"),
-    (r"\b([a-z_]+)=False\b", r"\1 = FALSE"),
-    (r"True or False", "TRUE or FALSE"),
-    (r"True, False", "TRUE, FALSE"),
-    (r", not (\d+)\.0\.", r", not \1."),
-]
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,12 +50,6 @@ class SavedMatch:
     inputs: dict[str, Any]
     design: Design
     cautions: tuple[str, ...]
-
-
-def in_r_terms(text: str) -> str:
-    for python, r in _IN_R:
-        text = re.sub(python, r, text)
-    return text
 
 
 def as_r_object(result: Any, with_table: bool = False) -> Any:
@@ -98,7 +75,7 @@ def as_r_object(result: Any, with_table: bool = False) -> Any:
         parts["data"] = pd.DataFrame(columns)
         parts["data"].attrs = dict(table.attrs)
     kind = "cfl_fit" if isinstance(result, Fit) else "cfl_match"
-    return Classed([kind, "cfl_result"], {"text": in_r_terms(str(result)), **parts})
+    return Classed([kind, "cfl_result"], {"text": str(result), **parts})
 
 
 def revive(state: bytes, kind: str) -> Fit | Match:
@@ -194,7 +171,7 @@ def _report(report: Report) -> Classed:
     }
     parts |= _shown(report)
     if isinstance(report, Plotted):
-        parts["chart"] = _chart(report._chart())
+        parts["chart"] = _chart(report.chart())
     if isinstance(report, Estimates):
         return Classed(["cfl_estimates", "cfl_result"], parts | {"vcov": report._covariance})
     if isinstance(report, ExperimentPlan):
@@ -208,9 +185,9 @@ def _report(report: Report) -> Classed:
 def _shown(result: Report | HypothesisTest) -> dict[str, Any]:
     """`sheets` is what cfl_table() sends back to be laid out."""
     return {
-        "text": in_r_terms(str(result)),
+        "text": str(result),
         "table": result.tidy().rename(columns=_DOTTED),
-        "sheets": json.dumps([vars(sheet) for sheet in result._tables()]),
+        "sheets": json.dumps([vars(sheet) for sheet in result.tables()]),
     }
 
 
@@ -240,7 +217,7 @@ def _test(test: HypothesisTest) -> Classed:
         "statistic": test.statistic,
         "p.value": test.p_value,
         "df": np.array(test.df, float),
-        "withheld": in_r_terms(test.withheld),
+        "withheld": test.withheld,
     }
     if hasattr(test, "hidden"):
         parts["hidden"] = np.array(test.hidden, str)

@@ -8,8 +8,7 @@ import numpy as np
 import pandas as pd
 
 import cflstat
-from cflstat import results
-from cflstat.bridge.matchit import design_from
+from cflstat.api.match.result import Match
 from cflstat.data.formula.expression import Expression, name_of, resolved
 from cflstat.data.formula.syntax import UnsupportedError, parse
 from cflstat.data.formula.terms import Expansion
@@ -17,8 +16,8 @@ from cflstat.data.formula.values import Scope
 from cflstat.data.partitioned import as_partitioned
 from cflstat.data.table import Table
 from cflstat.matching.inputs import read_inputs
-from cflstat.matching.result import Match
-from cflstat.report import tables
+from cflstat.matching.matchit import design_from
+from cflstat.report import results, tables
 from cflstat.report.sheets import Sheet
 
 

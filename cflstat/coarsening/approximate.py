@@ -6,6 +6,8 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
+from cflstat._base.folds import scatter
+from cflstat._base.runtime import in_threads, stream
 from cflstat.coarsening.halves import Halves
 from cflstat.data.sample import Sample
 from cflstat.infer.covariance import (
@@ -20,10 +22,8 @@ from cflstat.learn.conditional import fit_conditional
 from cflstat.learn.macrostates import row_deviations
 from cflstat.learn.predictors import probabilities
 from cflstat.learn.task import Task
-from cflstat.results import HypothesisTest, Importance, Report
-from cflstat.runtime import in_threads, stream
-from cflstat.splits import scatter
-from cflstat.stages import Stages
+from cflstat.macrostates.stages import Stages
+from cflstat.report.results import HypothesisTest, Importance, Report
 
 _SHUFFLED_CELLS = 4_000_000
 _CALIBRATION_GROUPS = 10

@@ -6,10 +6,11 @@ import numpy as np
 import pandas as pd
 from sklearn.cluster import DBSCAN
 
-from cflstat.errors import CflstatError, fraction
+from cflstat._base.errors import CflstatError, fraction
+from cflstat._base.limits import MAX_MICROSTATES
+from cflstat._base.spelling import arg
 from cflstat.learn.bins import check_bins
-from cflstat.limits import MAX_MICROSTATES
-from cflstat.results import ExactPartitions, coarsens
+from cflstat.report.results import ExactPartitions, coarsens
 
 _ROUNDING = 1e-6
 
@@ -78,7 +79,7 @@ def _chances(name: str, given: Any, axes: str) -> np.ndarray:
     if array.ndim != len(axes) or not array.size:
         raise CflstatError(
             f"{name} must be an array of numbers indexed [{', '.join(axes)}]."
-            + " For a continuous outcome, give bins=." * (len(axes) == 3)
+            + f" For a continuous outcome, give {arg('bins')}." * (len(axes) == 3)
         )
     if max(array.shape) > MAX_MICROSTATES:
         raise CflstatError(
@@ -103,7 +104,9 @@ def _binned(distribution: Any, bins: Any) -> np.ndarray:
     function = getattr(distribution, "cdf", distribution)
     below = np.stack([function(edge) for edge in edges], -1) if callable(function) else function
     if np.shape(below)[-1:] != (len(edges),):
-        raise CflstatError("With bins=, p_y_given_xz must give P(Y <= edge) for each edge.")
+        raise CflstatError(
+            f"With {arg('bins')}, p_y_given_xz must give P(Y <= edge) for each edge."
+        )
     return np.diff(below, axis=-1, prepend=0, append=1)
 
 

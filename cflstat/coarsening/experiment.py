@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from cflstat._base.folds import scatter
 from cflstat.data.column import Column
 from cflstat.data.sample import Sample
 from cflstat.infer.covariance import side_by_side
@@ -19,8 +20,7 @@ from cflstat.infer.ratios import Moment, group_ratios
 from cflstat.learn.bins import bin_edges
 from cflstat.learn.macrostates import row_deviations
 from cflstat.learn.partition import cluster, group_means
-from cflstat.splits import scatter
-from cflstat.stages import Stages
+from cflstat.macrostates.stages import Stages
 
 _BINS = 5
 _FEWEST_ROWS = 10

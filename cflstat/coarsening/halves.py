@@ -6,14 +6,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
+from cflstat._base.folds import deal_covering, scatter
+from cflstat._base.runtime import stream
 from cflstat.data.column import Column
 from cflstat.data.sample import Sample
 from cflstat.learn.features import Encoder
 from cflstat.learn.model import Grouping
-from cflstat.records import Settings
-from cflstat.runtime import stream
-from cflstat.splits import deal_covering, scatter
-from cflstat.stages import Stages
+from cflstat.macrostates.records import Settings
+from cflstat.macrostates.stages import Stages
 
 # More rows than this would narrow no interval that matters, and only take longer.
 MOST_ROWS = 60_000

@@ -10,21 +10,22 @@ import numpy as np
 import pandas as pd
 from scipy.stats import rankdata
 
+from cflstat._base.errors import CflstatError
+from cflstat._base.folds import scatter
+from cflstat._base.limits import MAX_OUTCOME_LEVELS
+from cflstat._base.spelling import arg
 from cflstat.coarsening.halves import MOST_ROWS, Halves, learn_half
 from cflstat.coarsening.regularity import regularity
 from cflstat.data.column import Column
 from cflstat.data.sample import Sample
-from cflstat.describe import summarise_rules
-from cflstat.errors import CflstatError
 from cflstat.infer.covariance import Linearised, average, proportion_table, side_by_side
 from cflstat.infer.ratios import Moment, group_ratios
 from cflstat.learn.partition import cluster
 from cflstat.learn.task import Options
-from cflstat.limits import MAX_OUTCOME_LEVELS
-from cflstat.records import Settings
-from cflstat.results import Report, Rules
-from cflstat.splits import scatter
-from cflstat.stages import Stages
+from cflstat.macrostates.describe import summarise_rules
+from cflstat.macrostates.records import Settings
+from cflstat.macrostates.stages import Stages
+from cflstat.report.results import Report, Rules
 
 _CELLS_A_MACROSTATE = 4
 
@@ -60,7 +61,8 @@ def learn_outcome_partition(
     grouping = stages.macrostates().grouping
     if k is not None and grouping.k < k:
         raise CflstatError(
-            f"k={k} is too many: the outcomes differ in only {grouping.k} ways. Use k={grouping.k}."
+            f"{arg('k', k)} is too many: the outcomes differ in only {grouping.k} ways. Use"
+            f" {arg('k', grouping.k)}."
         )
     return OutcomePartition(reverse, _plain(settings, grouping.k), grouping.label(stages.features))
 

@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cflstat.errors import CflstatError, fraction
-from cflstat.results import Report
+from cflstat._base.errors import CflstatError, fraction
+from cflstat._base.spelling import arg
+from cflstat.report.results import Report
 
 _MOST_ENUMERATED = 8
 _ROUNDS = 10
@@ -40,7 +41,9 @@ def regularity(
         for size, labels in zip(table.shape, (causes, outcomes), strict=True)
     ]
     if tuple(map(len, sides)) != table.shape or any(pd.isna(side).any() for side in sides):
-        raise CflstatError("Give one label for each row in causes=, and each column in outcomes=.")
+        raise CflstatError(
+            f"Give one label for each row in {arg('causes')}, and each column in {arg('outcomes')}."
+        )
     rows = []
     for cause, outcome in product(*map(np.unique, sides)):
         block = table[np.ix_(sides[0] == cause, sides[1] == outcome)]

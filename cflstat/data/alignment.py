@@ -4,11 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from cflstat._base.errors import CflstatError
+from cflstat._base.spelling import arg, call
 from cflstat.data.column import Column
 from cflstat.data.formula.model import Formula
 from cflstat.data.sample import Sample
 from cflstat.data.table import Table
-from cflstat.errors import CflstatError
 
 # A table may have been through a file that keeps fewer digits.
 _TOLERANCE = 1e-5
@@ -24,14 +25,14 @@ def check_aligned(table: Table, sample: Sample, formula: Formula) -> None:
             compared = True
             if differing := _differences(stored[column.name], column.take(sample.rows)):
                 raise CflstatError(
-                    f"data= is not the fitted table: {column.name!r} differs in {differing:,} rows."
-                    " If it was sorted or changed since the fit, restore it or refit. For effects"
-                    " on fresh rows, use validate()."
+                    f"{arg('data')} is not the fitted table: {column.name!r} differs in"
+                    f" {differing:,} rows. If it was sorted or changed since the fit, restore it"
+                    f" or refit. For effects on fresh rows, use {call('validate')}."
                 )
     if not compared:
         raise CflstatError(
-            "data= has none of the fit's columns, so nothing shows that its rows are in the same"
-            " order. Pass the whole table that was fitted, with any new columns added."
+            f"{arg('data')} has none of the fit's columns, so nothing shows that its rows are in"
+            " the same order. Pass the whole table that was fitted, with any new columns added."
         )
 
 

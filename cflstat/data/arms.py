@@ -5,12 +5,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from cflstat._base.errors import CflstatError, listing
+from cflstat._base.limits import MAX_ARMS
+from cflstat._base.spelling import arg
 from cflstat.data.column import Column, label
 from cflstat.data.labelled import Labels, is_sentinel, nonresponse_codes
 from cflstat.data.series import collated, kind_of
 from cflstat.data.table import TEXT_ORDER, Table
-from cflstat.errors import CflstatError, listing
-from cflstat.limits import MAX_ARMS
 
 _CONTROL = re.compile(
     r"(pure )?(controls?|ctrl|ctl|comparison)( (group|arm|condition))?|placebo|sham|baseline|c"
@@ -50,14 +51,14 @@ def control_arm(arms: Column, table: Table) -> tuple[str, str]:
     in_order = kind == "factor" or arms.name in table.attrs.get(TEXT_ORDER, {})
     if labels or not in_order or _TREATED.fullmatch(_words(levels[0])):
         raise CflstatError(
-            f"It is unclear which arm of {arms.name!r} is the control: {listing(levels, MAX_ARMS)}."
-            " Name it with reference=."
+            f"It is unclear which arm of {arms.name!r} is the control:"
+            f" {listing(levels, MAX_ARMS)}. Name it with {arg('reference')}."
         )
     if kind == "factor" and (arms.ordered or levels != collated(levels)):
         return levels[0], ""  # an order that somebody chose
     return levels[0], (
         f"The control arm is taken to be {levels[0]!r}, the first level of {arms.name!r}. Confirm"
-        " or change it with reference=."
+        f" or change it with {arg('reference')}."
     )
 
 
@@ -71,8 +72,8 @@ def named_arm(arms: Column, reference: str, table: Table) -> str:
         readings.append({"0": "False", "1": "True"}.get(reference, reference.capitalize()))
     if (found := next((one for one in readings if one in levels), None)) is None:
         raise CflstatError(
-            f"reference={reference!r} is not an arm of {arms.name!r}."
-            f" Choose from {listing(levels, MAX_ARMS)}."
+            f"{arg('reference', reference)} is not an arm of {arms.name!r}. Choose from"
+            f" {listing(levels, MAX_ARMS)}."
         )
     return found
 
@@ -112,6 +113,6 @@ def _refuse_missing_codes(arms: Column, codes: list[float], labels: Labels) -> N
         levels = [(arms.levels or ())[codes.index(code)] for code in dict.fromkeys(odd)]
         raise CflstatError(
             f"{arms.name!r} is {listing(levels)} in some rows, which looks like a code for a"
-            " missing value. Set it to missing, or read the file with it in missing=. If it is an"
-            " arm, name the control arm with reference=."
+            f" missing value. Set it to missing, or read the file with it in {arg('missing')}. If"
+            f" it is an arm, name the control arm with {arg('reference')}."
         )

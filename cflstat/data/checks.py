@@ -4,12 +4,13 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from cflstat._base.errors import CflstatError, listing
+from cflstat._base.folds import scatter
+from cflstat._base.spelling import arg
 from cflstat.data.column import Column
 from cflstat.data.sample import Sample
 from cflstat.data.study import Study, StudyColumns
 from cflstat.data.table import Table
-from cflstat.errors import CflstatError, listing
-from cflstat.splits import scatter
 
 _FEWEST_ARM_ROWS = 10
 _FEWEST_ARM_CLUSTERS = 3
@@ -30,7 +31,7 @@ def check_size(sample: Sample, k: int | None) -> None:
     if len(sample) < needed:
         raise CflstatError(
             f"{len(sample):,} rows are too few: learning {'and testing ' * treated}macrostates"
-            f" with k={k} needs at least {needed:,}. Supply more rows, or lower k."
+            f" with {arg('k', k)} needs at least {needed:,}. Supply more rows, or lower k."
         )
     clusters = len(sample) if sample.clusters is None else int(sample.clusters.max()) + 1
     fewest = 8 if treated else 4
@@ -49,8 +50,8 @@ def check_arms(sample: Sample) -> None:
         )
     if sample.propensity is not None and len(sample.arms) > 2:
         raise CflstatError(
-            "A propensity column describes two arms. With more, use propensity='design', with"
-            " strata= if the shares differ."
+            "A propensity column describes two arms. With more, use"
+            f" {arg('propensity', 'design')}, with {arg('strata')} if the shares differ."
         )
     for factor in filter(None, (sample.treatment, sample.instrument)):
         for code, level in enumerate(factor.levels or ()):
@@ -90,9 +91,9 @@ def check_propensity(table: Table, study: Study, sample: Sample) -> None:
     if (found := among(assigned)) and among(sample.rows):
         raise CflstatError(
             f"The propensity {study.propensity!r} is read as the chance of arm {levels[1]!r} of"
-            f" {factor.name!r}, and the assignment contradicts it: {found}"
-            f"{'' if given.weights is None else ', by weight'}. If it is the chance of"
-            f" {levels[0]!r}, pass 1 minus it, or change reference=."
+            f" {factor.name!r}, and the assignment contradicts it:"
+            f" {found}{'' if given.weights is None else ', by weight'}. If it is the chance of"
+            f" {levels[0]!r}, pass 1 minus it, or change {arg('reference')}."
         )
 
 

@@ -2,8 +2,9 @@
 
 import pandas as pd
 
+from cflstat._base.errors import CflstatError, listing
+from cflstat._base.spelling import arg
 from cflstat.data.column import Column
-from cflstat.errors import CflstatError, listing
 
 # Text with more distinct plain numbers than this is a numeric column, not coded answers.
 _MOST_NUMERIC_LEVELS = 12
@@ -31,11 +32,13 @@ def numbers_as_text(column: Column, codes: bool = False) -> str:
     repair = "Convert it to numbers"
     if not odd.empty and odd.str.fullmatch(r"[-+]?[\d.,]*\d").all():
         repair = (
-            "If the file has decimal commas, read it with decimal=','; if its commas mark"
-            " thousands, with decimal='.'. Else convert it"
+            f"If the file has decimal commas, read it with {arg('decimal', ',')}; if its commas"
+            f" mark thousands, with {arg('decimal', '.')}. Else convert it"
         )
     elif not numeric[levels == example].any():
-        repair = "If that means missing, read the file with it in missing=. Else correct it"
+        repair = (
+            f"If that means missing, read the file with it in {arg('missing')}. Else correct it"
+        )
     return (
         f"Column {column.name!r} holds numbers stored as text, such as {example!r}. {repair}, or"
         f" write factor({column.name}) if they are codes."

@@ -6,11 +6,12 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from cflstat._base.errors import CflstatError
+from cflstat._base.spelling import arg
 from cflstat.data.column import Column, crossed
 from cflstat.data.formula.options import named_factors
 from cflstat.data.series import factor_of
 from cflstat.data.table import Table
-from cflstat.errors import CflstatError
 
 
 def read_groups(groups: Any, table: Table, option: str) -> Column:
@@ -32,10 +33,13 @@ def group_names(groups: Any, table: Table) -> list[str]:
 def read_values(values: Any, table: Table, option: str) -> pd.Series:
     if np.ndim(values) != 1 or len(values) != len(table):
         raise CflstatError(
-            f"{option}= must name a column, or hold one value for each of the {len(table):,} rows."
+            f"{arg(option)} must name a column, or hold one value for each of the {len(table):,}"
+            " rows."
         )
     if isinstance(values, pd.Series) and not values.index.equals(table.index):
-        raise CflstatError(f"The index of {option}= differs from the data's. Align the two first.")
+        raise CflstatError(
+            f"The index of {arg(option)} differs from the data's. Align the two first."
+        )
     if hasattr(values, "to_arrow") or type(values).__module__.startswith("pyarrow"):
         own = values.to_frame(option) if hasattr(values, "to_frame") else pa.table({option: values})
         return Table(own).series(option).rename(getattr(values, "name", "") or option)

@@ -12,8 +12,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from cflstat._base.errors import CflstatError
+from cflstat._base.spelling import arg
 from cflstat.data.column import label
-from cflstat.errors import CflstatError
 
 VALUE_LABELS = "value_labels"
 # The columns in which every value had a label, when they were read.
@@ -135,6 +136,7 @@ def nonresponse_error(name: str, codes: list[float], labels: Labels) -> CflstatE
     shown = ", ".join(f"{label(code)} ({labels[code]!r})" for code in codes)
     return CflstatError(
         f"{name!r} has the codes {shown}, which mean no answer but would count as numbers. Declare"
-        f" them: read the file with {', '.join(map(label, codes))} in missing=, or set them to NA"
-        " (in R, haven::labelled_spss() has na_values). If they are real values, drop the labels."
+        f" them: read the file with {', '.join(map(label, codes))} in {arg('missing')}, or set"
+        " them to NA (in R, haven::labelled_spss() has na_values). If they are real values, drop"
+        " the labels."
     )

@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from cflstat._base.errors import CflstatError
+from cflstat._base.spelling import arg, call
 from cflstat.data.study import Study
 from cflstat.data.table import Table
-from cflstat.errors import CflstatError
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,8 +30,9 @@ class MatchedSample:
         for name, value in given.items():
             if value is not None and not (isinstance(value, str) and value == own[name]):
                 raise CflstatError(
-                    f"A matched sample brings its own design, so {name}= cannot be set here. Give"
-                    " weights= and cluster= to match(), or pass the table itself to cfl()."
+                    f"A matched sample brings its own design, so {arg(name)} cannot be set here."
+                    f" Give {arg('weights')} and {arg('cluster')} to {call('match')}, or pass the"
+                    " table itself to cfl()."
                 )
         return self.study
 

@@ -6,9 +6,10 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
-from cflstat.errors import CflstatError
-from cflstat.files import as_path
-from cflstat.splits import MOST_TRAINING_ROWS
+from cflstat._base.errors import CflstatError
+from cflstat._base.files import as_path
+from cflstat._base.folds import MOST_TRAINING_ROWS
+from cflstat._base.spelling import call
 
 # Beside a null, long ids would otherwise be rounded to floats.
 _EXACT_IDS = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}
@@ -32,7 +33,8 @@ def as_partitioned(data: Any) -> Any:
     path = as_path(data)
     if not path.is_dir() and path.suffix != ".parquet":
         raise CflstatError(
-            f"{str(data)!r} is not a table or a Parquet folder. Read a file with read() first."
+            f"{str(data)!r} is not a table or a Parquet folder. Read a file with {call('read')}"
+            " first."
         )
     try:
         import dask.dataframe

@@ -9,6 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from cflstat._base.errors import CflstatError, CflstatWarning
+from cflstat._base.limits import MAX_ARMS
+from cflstat._base.spelling import arg
 from cflstat.data.account import RowAccount, RowFilter
 from cflstat.data.arms import control_arm, named_arm
 from cflstat.data.column import Column
@@ -17,8 +20,6 @@ from cflstat.data.formula.design import Terms
 from cflstat.data.strata import merged_units, small_strata
 from cflstat.data.study import Study, StudyColumns, checked_chances
 from cflstat.data.table import Table
-from cflstat.errors import CflstatError, CflstatWarning
-from cflstat.limits import MAX_ARMS
 
 MOST_BUNDLES = 100_000
 _NEGLIGIBLE_SHARE = 0.01
@@ -252,7 +253,7 @@ def _cluster_codes(cluster: Column) -> np.ndarray:
     if codes.max() == 0:
         raise CflstatError(
             f"The rows form one cluster of {cluster.name!r}, so their sampling error is unknown."
-            " Cluster at a finer level, or leave cluster= out."
+            f" Cluster at a finer level, or leave {arg('cluster')} out."
         )
     return codes
 

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
+from cflstat._base.errors import CflstatError
 from cflstat.data.column import Column, factorize, label
-from cflstat.errors import CflstatError
 
 _NUMBER_KINDS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
 _DATE_KINDS = {"datetime64", "datetime", "date"}

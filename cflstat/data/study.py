@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from cflstat._base.errors import CflstatError
+from cflstat._base.spelling import arg
 from cflstat.data.account import RowFilter
 from cflstat.data.column import Column, crossed, label
 from cflstat.data.formula.options import crossings
 from cflstat.data.table import Table
-from cflstat.errors import CflstatError
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,7 @@ def describe_study(table: Table, **options: Any) -> Study:
         values = given if several and isinstance(given, list | tuple) else [given]
         if name != "reference" and not all(isinstance(value, str) and value for value in values):
             raise CflstatError(
-                f"{name}= takes the name of a column. Add the values to the data and name them."
+                f"{arg(name)} takes the name of a column. Add the values to the data and name them."
             )
         if several:
             found = (term for value in values for term in crossings(value, table, name))
@@ -74,14 +75,17 @@ def describe_study(table: Table, **options: Any) -> Study:
     study = Study(**options)
     if study.propensity_column not in (None, *table.names):
         raise CflstatError(
-            f"propensity={study.propensity!r} is not 'estimate', 'design' or a column of the data."
+            f"{arg('propensity', study.propensity)} is not 'estimate', 'design' or a column of the"
+            " data."
         )
     for name in study.columns:
         table.require(name)
     if study.treatment is None:
         for name in ("reference", "propensity", "strata", "instrument", "absorb"):
             if getattr(study, name) != getattr(Study, name):
-                raise CflstatError(f"{name}= describes a treatment. Name one with treatment=.")
+                raise CflstatError(
+                    f"{arg(name)} describes a treatment. Name one with {arg('treatment')}."
+                )
     if study.absorb and study.cluster is None:
         return replace(study, cluster=study.absorb[0])  # a unit's rows are not independent
     return study
@@ -95,8 +99,8 @@ def _crossed_options(
     """A study's fields, from the columns of each term. Strata are always crossed."""
     if len(cluster) > 1:
         raise CflstatError(
-            "cluster= takes one grouping, and two-way clustering is not offered. Name the coarser"
-            f" column, or cluster by their cells with {':'.join(sum(cluster, ()))!r}."
+            f"{arg('cluster')} takes one grouping, and two-way clustering is not offered. Name the"
+            f" coarser column, or cluster by their cells with {':'.join(sum(cluster, ()))!r}."
         )
     return {
         "strata": tuple(dict.fromkeys(sum(strata, ()))),

@@ -10,12 +10,12 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from cflstat._base.errors import CflstatError, listing, suggestion
+from cflstat._base.limits import MAX_ROWS
 from cflstat.data import labelled
 from cflstat.data.column import Column
 from cflstat.data.damage import check_spelling, check_text
 from cflstat.data.series import factor_of, from_series, kind_of
-from cflstat.errors import CflstatError, listing, suggestion
-from cflstat.limits import MAX_ROWS
 
 # Keys of `attrs` by which R says more of its table: the order in which it sorts each column of
 # text, the expressions that stand in for columns (see `Formula`), and that it is a fit's own.
@@ -34,7 +34,7 @@ class Table:
 
     def __init__(self, data: Any) -> None:
         if type(data).__module__.startswith("rpy2."):
-            from cflstat.bridge.embedded import from_r
+            from cflstat.data.r.session import from_r
 
             data = from_r(data)
         if isinstance(data, pd.DataFrame):

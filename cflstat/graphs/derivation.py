@@ -8,11 +8,12 @@ from typing import Any
 import networkx as nx
 import numpy as np
 
-from cflstat.errors import CflstatError, listing, suggestion
+from cflstat._base.errors import CflstatError, listing, suggestion
+from cflstat._base.limits import MAX_OBSERVED_NODES
+from cflstat._base.spelling import arg
 from cflstat.graphs.inequality import Group, Inequality, Term
 from cflstat.graphs.parsing import as_dag
 from cflstat.graphs.rules import Rules
-from cflstat.limits import MAX_OBSERVED_NODES
 
 MOST_INEQUALITIES = 150
 # A table of more groups than this is too sparse for any test to have power.
@@ -44,8 +45,8 @@ def derive(
     """Only `discrete` nodes are conditioned on: binning a node would break its separations."""
     if len(observed) > MAX_OBSERVED_NODES:
         raise CflstatError(
-            f"The graph has {len(observed)} observed nodes; the limit is {MAX_OBSERVED_NODES}. Test"
-            " a part of it, by naming the other nodes in hidden=."
+            f"The graph has {len(observed)} observed nodes; the limit is {MAX_OBSERVED_NODES}."
+            f" Test a part of it, by naming the other nodes in {arg('hidden')}."
         )
     y, z = (_named(one, observed, "an observed node") for one in (target, given))
     own = [_named(one, observed, "an observed node") for one in ([] if groups is None else groups)]
@@ -53,11 +54,14 @@ def derive(
         raise CflstatError(continuous_given(continuous[0]))
     if clash := [n for n, count in Counter([*y, *z, *set(sum(own, ()))]).items() if count > 1]:
         raise CflstatError(
-            f"{clash[0]!r} is in two of groups=, target= and given=. Keep it in one."
+            f"{clash[0]!r} is in two of {arg('groups')}, {arg('target')} and {arg('given')}. Keep"
+            " it in one."
         )
     if groups is not None:
         if len(own) < 2 or not all(own):
-            raise CflstatError("groups= needs two or more groups, each a name or a list of names.")
+            raise CflstatError(
+                f"{arg('groups')} needs two or more groups, each a name or a list of names."
+            )
         return _of_groups(Rules(dag, z), own, y)
 
     free = [node for node in discrete if node not in y]

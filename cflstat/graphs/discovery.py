@@ -7,17 +7,18 @@ from typing import Any
 import numpy as np
 from joblib import Parallel, delayed
 
+from cflstat._base.errors import CflstatError, one_of, whole_number
+from cflstat._base.folds import scatter
+from cflstat._base.limits import MAX_LANGEVIN_NODES, MAX_SEED
+from cflstat._base.runtime import one_thread, progress_bar, stream
+from cflstat._base.spelling import arg
 from cflstat.data.column import Column
-from cflstat.errors import CflstatError, one_of, whole_number
 from cflstat.graphs.graph import Graph, describe_graph
 from cflstat.graphs.independence import MOST_DISCRETE_VALUES, correlations, p_values
 from cflstat.graphs.knowledge import Knowledge, read_knowledge
 from cflstat.graphs.nodes import read_source
 from cflstat.graphs.separation import equivalence_class
 from cflstat.learn.task import check_jobs
-from cflstat.limits import MAX_LANGEVIN_NODES, MAX_SEED
-from cflstat.runtime import one_thread, progress_bar, stream
-from cflstat.splits import scatter
 
 # Tables of counts are rebuilt for each set of parents tried, so their rows are bounded.
 _MOST_DISCRETE_CELLS = 1_000_000
@@ -63,7 +64,7 @@ def discover(
     nodes = source.nodes(names, MOST_DISCRETE_VALUES)
     if method == "langevin" and len(names) > MAX_LANGEVIN_NODES:
         raise CflstatError(
-            f"method='langevin' takes at most {MAX_LANGEVIN_NODES} nodes. Use another."
+            f"{arg('method', 'langevin')} takes at most {MAX_LANGEVIN_NODES} nodes. Use another."
         )
     knowledge, used = read_knowledge(names, tiers, required, forbidden), nodes.columns
     notes = [
@@ -75,7 +76,9 @@ def discover(
         notes += [f"{len(rows):,} rows drawn at random are searched."] * (len(rows) < nodes.rows)
         used = tuple(column.take(rows) for column in used)
     if nodes.rows < (1_000 if all(column.levels for column in used) else 100) and not bootstrap:
-        notes.append("So few rows leave many edges in doubt. Give bootstrap= to see which hold.")
+        notes.append(
+            f"So few rows leave many edges in doubt. Give {arg('bootstrap')} to see which hold."
+        )
 
     dag = _search(used, method, knowledge, seed, 0)
     resample = partial(_frequencies, used, method, knowledge, seed, jobs)

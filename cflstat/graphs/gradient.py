@@ -9,7 +9,7 @@ from cflstat.graphs.annealing import anneal, query_weights
 from cflstat.graphs.knowledge import Knowledge
 from cflstat.graphs.separation import as_adjacency, as_masks, queries, separation_vector
 from cflstat.graphs.soft import soft_scores
-from cflstat.learn.training import Tensor, single_threaded, torch
+from cflstat.learn.networks.training import Tensor, single_threaded, torch
 
 _ADAM_STEPS = 200
 _LANGEVIN_STEPS = 150

@@ -7,10 +7,10 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 
-from cflstat.errors import whole_number
+from cflstat._base.errors import whole_number
 from cflstat.graphs.parsing import quoted
 from cflstat.report.chart import Chart, marks
-from cflstat.results import Plotted, Report
+from cflstat.report.results import Plotted, Report
 
 _WORTH_SHOWING = 0.2
 
@@ -74,7 +74,7 @@ class Graph(Report, Plotted):
         body = "".join(f"  {line}\n" for line in (*map(quoted, self.nodes), *lines))
         return f"{kind} {{\n{body}}}"
 
-    def _chart(self) -> Chart:
+    def chart(self) -> Chart:
         """On a circle no edge runs through a third node."""
         order = list(nx.dfs_preorder_nodes(self.to_networkx().to_undirected()))
         place = dict(

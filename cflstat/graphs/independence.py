@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from cflstat._base.runtime import chunks, one_thread
 from cflstat.data.column import Column
 from cflstat.graphs.nodes import read_source
 from cflstat.graphs.separation import distinct, queries
-from cflstat.runtime import chunks, one_thread
 
 MOST_DISCRETE_VALUES = 5
 _CHUNK = 20_000

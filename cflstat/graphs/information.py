@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse, special
 
+from cflstat._base.errors import CflstatError
+from cflstat._base.limits import MAX_NODE_LEVELS, MAX_UNIQUE_INFORMATION_CELLS
+from cflstat._base.spelling import arg
 from cflstat.data.column import Column
 from cflstat.data.study import read_weights
 from cflstat.data.table import Table
-from cflstat.errors import CflstatError
-from cflstat.limits import MAX_NODE_LEVELS, MAX_UNIQUE_INFORMATION_CELLS
 
 Names = str | int | Sequence[str | int]
 
@@ -153,7 +154,7 @@ def read_counts(
         import pandas as pd
 
         if weights is not None:
-            raise CflstatError("An array holds its own weights. Leave weights= out.")
+            raise CflstatError(f"An array holds its own weights. Leave {arg('weights')} out.")
         cells = pd.DataFrame(np.indices(data.shape).reshape(data.ndim, -1).T)
         data, weights = cells.assign(mass=data.ravel()), "mass"
     table = Table(data)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cflstat.compiled import compiled
+from cflstat._base.compiled import compiled
 
 IMPOSSIBLE = -1e18
 CACHE_BITS = 16

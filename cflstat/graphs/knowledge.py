@@ -7,7 +7,7 @@ from typing import Any
 import networkx as nx
 import numpy as np
 
-from cflstat.errors import CflstatError, listing, suggestion
+from cflstat._base.errors import CflstatError, listing, suggestion
 from cflstat.graphs.parsing import as_dag
 
 

@@ -7,14 +7,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from cflstat._base.errors import CflstatError
+from cflstat._base.limits import MAX_NODE_LEVELS
+from cflstat._base.runtime import stream
+from cflstat._base.spelling import arg
 from cflstat.data.account import RowAccount, RowFilter
 from cflstat.data.column import Column
 from cflstat.data.formula.model import parse_formula
 from cflstat.data.table import Table
-from cflstat.errors import CflstatError
 from cflstat.graphs.parsing import check_node_count
-from cflstat.limits import MAX_NODE_LEVELS
-from cflstat.runtime import stream
 
 _FEWEST_ROWS = 20
 _LEARNING_SHARE = 0.4
@@ -67,14 +68,16 @@ class Source:
 def read_source(data: Any, macrostates: Mapping[str, Any] | None, seed: int) -> Source:
     table, learned, replaced = Table(data), {}, set()
     if not isinstance(macrostates or {}, Mapping):
-        raise CflstatError("macrostates= gives each new node's name its formula, or its fit.")
+        raise CflstatError(
+            f"{arg('macrostates')} gives each new node's name its formula, or its fit."
+        )
     splits = any(isinstance(one, str) for one in (macrostates or {}).values())
     used = stream(seed, "macrostate rows").random(len(table)) < _LEARNING_SHARE * splits
     for name, given in (macrostates or {}).items():
         if name in table.names:
             raise CflstatError(f"The data has a column {name!r} already. Rename that macrostate.")
         if isinstance(given, str):
-            from cflstat.analysis import cfl
+            from cflstat.api.cfl import cfl
 
             formula = parse_formula(given, table)
             own = dict.fromkeys([*formula.outcome_sources, *formula.covariate_sources])

@@ -5,8 +5,8 @@ from typing import Any, NoReturn
 
 import networkx as nx
 
-from cflstat.errors import CflstatError
-from cflstat.limits import MAX_NODES
+from cflstat._base.errors import CflstatError
+from cflstat._base.limits import MAX_NODES
 
 _TOKEN = re.compile(
     r"""(?P<skip>[ \t\r]+|\#[^\n]*)

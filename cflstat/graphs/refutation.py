@@ -10,8 +10,11 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 
+from cflstat._base.errors import CflstatError, CflstatWarning, listing, one_of, whole_number
+from cflstat._base.limits import MAX_NODE_LEVELS, MAX_SEED
+from cflstat._base.runtime import stream
+from cflstat._base.spelling import arg
 from cflstat.data.column import Column
-from cflstat.errors import CflstatError, CflstatWarning, listing, one_of, whole_number
 from cflstat.graphs.derivation import MOST_INEQUALITIES, continuous_given, derive, independences
 from cflstat.graphs.independence import exact_p_value
 from cflstat.graphs.inequality import Inequality
@@ -22,10 +25,8 @@ from cflstat.graphs.rules import statement
 from cflstat.graphs.testing import MOST_UNIQUE_CELLS, leave_one_out, split_likelihood
 from cflstat.infer.covariance import holm
 from cflstat.learn.bins import bin_edges
-from cflstat.limits import MAX_NODE_LEVELS, MAX_SEED
+from cflstat.report.results import HypothesisTest
 from cflstat.report.sheets import Sheet, p_value
-from cflstat.results import HypothesisTest
-from cflstat.runtime import stream
 
 _MOST_DISCRETE_VALUES = 12
 _MOST_TABLE_CELLS = 5_000_000
@@ -44,7 +45,7 @@ class GraphTest(HypothesisTest):
         """Every implication, the most doubtful first. `violation` is in bits, and biased up."""
         return self._implications.copy()
 
-    def _sheets(self, most: int | None = None) -> list[Sheet]:
+    def sheets(self, most: int | None = None) -> list[Sheet]:
         table, p = self._implications, p_value(self.p_value)
         verdict = "Yes, at the 5% level." if self.p_value < 0.05 else "No, which does not prove it."
         tested = int(table["p_value"].notna().sum())
@@ -148,7 +149,9 @@ def graph_test(
     if blockers:
         cautions.append(f"Some implications are untested. {continuous_given(blockers[0])}")
     if nodes.rows < 100 and not exact:
-        cautions.append("Under 100 rows the test may reject too often. Use method='exact'.")
+        cautions.append(
+            f"Under 100 rows the test may reject too often. Use {arg('method', 'exact')}."
+        )
     for caution in cautions:
         warnings.warn(caution, CflstatWarning, stacklevel=2)
     notes = [f"Rows: {nodes.account}. Hidden nodes: {', '.join(unseen) or 'none'}.", *cautions]
@@ -185,6 +188,6 @@ def _near_misses(hidden: Collection[str], columns: Sequence[str], dag: nx.DiGrap
         closest = max(scores, key=scores.__getitem__)
         if scores[closest] >= 0.8:
             yield (
-                f"The node {node!r} is no column, so it counts as hidden. Did you mean {closest!r}?"
-                " If not, name it in hidden=."
+                f"The node {node!r} is no column, so it counts as hidden. Did you mean"
+                f" {closest!r}? If not, name it in {arg('hidden')}."
             )

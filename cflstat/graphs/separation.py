@@ -6,7 +6,7 @@ from typing import Any
 import networkx as nx
 import numpy as np
 
-from cflstat.errors import CflstatError
+from cflstat._base.errors import CflstatError
 from cflstat.graphs.parsing import as_dag, check_node_count
 
 

@@ -3,8 +3,8 @@
 import math
 from typing import Any, NamedTuple
 
-from cflstat.errors import CflstatError, one_of
-from cflstat.learn.training import Tensor, torch
+from cflstat._base.errors import CflstatError, one_of
+from cflstat.learn.networks.training import Tensor, torch
 
 # Stands for minus infinity, whose gradients would not be numbers.
 NEVER = -1e4

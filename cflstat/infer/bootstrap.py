@@ -3,7 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from cflstat.errors import CflstatError
+from cflstat._base.errors import CflstatError
+from cflstat._base.spelling import arg
 from cflstat.infer.covariance import (
     Joint,
     Linearised,
@@ -12,7 +13,7 @@ from cflstat.infer.covariance import (
     multiplier_draws,
     shown_covariance,
 )
-from cflstat.results import Bootstrap
+from cflstat.report.results import Bootstrap
 
 METHODS = ("multiplier", "rows", "clusters")
 _MOST_REPLICATE_CELLS = 50_000_000
@@ -44,7 +45,9 @@ def bootstrap(
         errors, statistics = _resample(estimates, draws, rng)
     worked = np.isfinite(statistics[:, usable]).all(axis=1)
     if worked.sum() < draws / 2:
-        raise CflstatError("Most resamples left a macrostate empty. Use method='multiplier'.")
+        raise CflstatError(
+            f"Most resamples left a macrostate empty. Use {arg('method', 'multiplier')}."
+        )
     sizes = np.where(usable, np.abs(statistics[worked]), 0)
 
     observed = table["statistic"].to_numpy()

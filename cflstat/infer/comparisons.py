@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from cflstat.errors import fraction
+from cflstat._base.errors import fraction
 from cflstat.infer.covariance import Joint, critical_value, wald, withheld_test
-from cflstat.results import HypothesisTest
+from cflstat.report.results import HypothesisTest
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from cflstat.errors import fraction, one_of
-from cflstat.results import Estimates, HypothesisTest
-from cflstat.runtime import stream
+from cflstat._base.errors import fraction, one_of
+from cflstat._base.runtime import stream
+from cflstat.report.results import Estimates, HypothesisTest
 
 ADJUSTMENTS = ("none", "holm", "max-t")
 _MAX_T_DRAWS = 20_000

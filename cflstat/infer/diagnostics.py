@@ -5,15 +5,15 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import pandas as pd
 
+from cflstat._base.errors import CflstatError
+from cflstat._base.runtime import chunks, in_threads
 from cflstat.data.column import Column
 from cflstat.data.sample import Sample
-from cflstat.errors import CflstatError
 from cflstat.infer.comparisons import Layout
 from cflstat.infer.effects import Trial
-from cflstat.infer.groups import dummies
+from cflstat.infer.regression.groups import dummies
 from cflstat.infer.scores import Scores
 from cflstat.infer.support import first_stage_f
-from cflstat.runtime import chunks, in_threads
 
 _MOST_LEVELS = 20
 _CHUNK = 16_384

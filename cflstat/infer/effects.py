@@ -6,14 +6,15 @@ from functools import cached_property
 
 import numpy as np
 
+from cflstat._base.errors import CflstatError
+from cflstat._base.spelling import arg, call
 from cflstat.data.sample import Sample
-from cflstat.errors import CflstatError
 from cflstat.infer import margins
 from cflstat.infer.covariance import Joint, Linearised, side_by_side
-from cflstat.infer.groups import dummies, regress_in_groups
 from cflstat.infer.panel import panel_effects
 from cflstat.infer.ratios import Moment, group_ratios
-from cflstat.infer.regression import Controls, choose_vcov
+from cflstat.infer.regression.groups import dummies, regress_in_groups
+from cflstat.infer.regression.model import Controls, choose_vcov
 from cflstat.infer.scores import PanelScores, Scores
 from cflstat.infer.support import Doubts, poor_overlap, thin_cells, weak_instrument
 
@@ -78,7 +79,7 @@ class Trial:
             option = "absorb=" if self.sample.absorb else "instrument="
             raise CflstatError(
                 f"{purpose} needs each arm's own outcome level, which a fit with {option} does not"
-                " estimate. Use effects() or contrasts(), or refit without it."
+                f" estimate. Use {call('effects')} or {call('contrasts')}, or refit without it."
             )
         return self.scores
 
@@ -240,7 +241,9 @@ def macrostate_adjusted(trial: Trial, vcov: str | None) -> Joint:
         found = side_by_side([fit.linearised(wanted) for fit in fits])
         return replace(trial, estimand="overlap").pooled.guarded(found).joint()
     if len(fits) > 1:
-        raise CflstatError("Classical errors describe one outcome. Use vcov='HC3' for several.")
+        raise CflstatError(
+            f"Classical errors describe one outcome. Use {arg('vcov', 'HC3')} for several."
+        )
     return fits[0].joint(wanted)
 
 

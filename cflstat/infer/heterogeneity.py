@@ -17,17 +17,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import logsumexp
 
+from cflstat._base.folds import scatter
+from cflstat._base.runtime import chunks, in_threads
 from cflstat.data.sample import Sample
 from cflstat.infer.covariance import withheld_test
 from cflstat.infer.effects import Trial
 from cflstat.infer.scores import Partialled, Scores
 from cflstat.infer.strata import WithinStrata
 from cflstat.infer.support import MOST_UNMATCHED, scarce_arms
-from cflstat.learn.basis import Basis, inputs_of, shape_values
 from cflstat.learn.features import Features
-from cflstat.results import HypothesisTest
-from cflstat.runtime import chunks, in_threads
-from cflstat.splits import scatter
+from cflstat.learn.sparse.basis import Basis, inputs_of, shape_values
+from cflstat.report.results import HypothesisTest
 
 # Units are pooled at random into this many bundles, so that a draw's cost is not the rows'.
 _BUNDLES = 400

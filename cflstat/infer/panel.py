@@ -5,15 +5,16 @@ from dataclasses import replace
 
 import numpy as np
 
+from cflstat._base.errors import CflstatError
+from cflstat._base.spelling import arg
 from cflstat.data.column import Column, crossed
 from cflstat.data.sample import Sample
-from cflstat.errors import CflstatError
-from cflstat.infer.absorption import absorb
 from cflstat.infer.covariance import Linearised, side_by_side
-from cflstat.infer.groups import check_group_dummies, dummies, regress_in_groups
-from cflstat.infer.regression import Controls, choose_vcov, fixed_effects
+from cflstat.infer.regression.absorption import absorb
+from cflstat.infer.regression.groups import check_group_dummies, dummies, regress_in_groups
+from cflstat.infer.regression.model import Controls, choose_vcov, fixed_effects
+from cflstat.infer.regression.qr import triangle
 from cflstat.infer.scores import PanelScores, Partialled
-from cflstat.infer.triangle import triangle
 
 
 def panel_scores(sample: Sample, outcomes: np.ndarray) -> PanelScores:
@@ -38,7 +39,7 @@ def panel_scores(sample: Sample, outcomes: np.ndarray) -> PanelScores:
         if np.abs(left[:, -2:]).max(axis=0).min() < 1e-6:
             raise CflstatError(
                 "The treatment does not vary within the absorbed effects, given the covariates."
-                " Absorb fewer columns, or use cluster= alone."
+                f" Absorb fewer columns, or use {arg('cluster')} alone."
             )
         for measure in range(len(outcomes)):
             residuals[measure, arm] = Partialled(left[:, -1], left[:, -2], left[:, measure])

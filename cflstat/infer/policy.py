@@ -6,7 +6,8 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from cflstat.errors import CflstatError
+from cflstat._base.errors import CflstatError
+from cflstat._base.spelling import arg, call
 from cflstat.infer.composition import group_shares
 from cflstat.infer.covariance import Joint, critical_value, side_by_side
 from cflstat.infer.effects import Trial
@@ -41,8 +42,8 @@ def sensitivity(
     """
     if trial.sample.instrument is not None:
         raise CflstatError(
-            "sensitivity() concerns a confounded treatment, which instrument= already allows for."
-            " To probe the instrument itself, refit with it as the treatment."
+            f"{call('sensitivity')} concerns a confounded treatment, which {arg('instrument')}"
+            " already allows for. To probe the instrument itself, refit with it as the treatment."
         )
     scales, groups, weights = [], trial.groups, trial.sample.weights
     by_column = np.nan_to_num(effects.estimate).reshape(-1, trial.k)

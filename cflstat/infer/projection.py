@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from cflstat.errors import CflstatError
+from cflstat._base.errors import CflstatError
 from cflstat.infer.covariance import Joint, side_by_side
 from cflstat.infer.effects import Trial
-from cflstat.infer.groups import GroupRegression, regress_in_groups
-from cflstat.infer.regression import Controls, choose_vcov, regress
+from cflstat.infer.regression.groups import GroupRegression, regress_in_groups
+from cflstat.infer.regression.model import Controls, choose_vcov, regress
 from cflstat.infer.scores import Scores
 
 

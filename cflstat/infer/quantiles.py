@@ -5,12 +5,13 @@ from functools import partial
 
 import numpy as np
 
-from cflstat.errors import CflstatError
+from cflstat._base.errors import CflstatError
+from cflstat._base.runtime import in_threads
+from cflstat._base.spelling import arg, call
 from cflstat.infer.covariance import Joint, Linearised, side_by_side
 from cflstat.infer.effects import Trial
 from cflstat.infer.ratios import group_ratios
 from cflstat.infer.scores import Scores
-from cflstat.runtime import in_threads
 
 # The slope of the quantile function is measured over this many standard errors either side.
 _WINDOW = 2.0
@@ -22,7 +23,8 @@ def quantile_effects(trial: Trial, shares: Sequence[float]) -> Joint:
     if any(len(np.unique(outcome)) <= 10 for outcome in scores.outcomes):
         raise CflstatError(
             "Quantile effects need a continuous outcome, and this one has ten values or fewer."
-            " Use effects(outcome='I(y > threshold)') for effects on its distribution."
+            f" Use {call('effects', arg('outcome', 'I(y > threshold)'))} for effects on its"
+            " distribution."
         )
     arms = {
         (measure, arm, side): _Arm(trial, scores, measure, arm, side)

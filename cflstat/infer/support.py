@@ -6,6 +6,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from cflstat._base.spelling import arg
 from cflstat.data.sample import Sample
 from cflstat.infer.covariance import Joint, Linearised
 from cflstat.infer.scores import Scores
@@ -120,7 +121,7 @@ def poor_overlap(
         )
         reasons += [
             f"{POOR_OVERLAP}: {share:.0%} of the population has almost no counterpart in the other"
-            f" arm; use estimand={others}"
+            f" arm; use {arg('estimand', others)}"
             if share > MOST_UNMATCHED
             else ""
             for share in lacking / np.maximum(total, 1e-300)

@@ -9,10 +9,11 @@ from scipy.stats import rankdata
 from sklearn.cluster import KMeans
 from sklearn.tree import DecisionTreeClassifier
 
+from cflstat._base.errors import CflstatError, whole_number
+from cflstat._base.folds import scatter
+from cflstat._base.limits import MAX_BINS, MAX_OUTCOME_LEVELS
+from cflstat._base.spelling import arg
 from cflstat.data.column import Column
-from cflstat.errors import CflstatError, whole_number
-from cflstat.limits import MAX_BINS, MAX_OUTCOME_LEVELS
-from cflstat.splits import scatter
 
 BINNINGS = ("frequency", "width", "entropy")
 Bins = int | Sequence[float] | np.ndarray | None
@@ -80,7 +81,9 @@ def check_binned(outcomes: Sequence[Column], bins: Bins, binning: str) -> None:
     values = max(len(np.unique(one.values)) if one.levels is None else 0 for one in outcomes)
     most = bins if isinstance(bins, int) else _MOST_DISCRETE_VALUES
     if values <= 2 or (binning != "frequency" and values <= most):
-        raise CflstatError("The outcome's levels are its bins. Leave out bins= and binning=.")
+        raise CflstatError(
+            f"The outcome's levels are its bins. Leave out {arg('bins')} and {arg('binning')}."
+        )
 
 
 def bin_edges(

@@ -7,9 +7,12 @@ from functools import partial
 import numpy as np
 from joblib import Parallel, delayed
 
+from cflstat._base.folds import deal, scatter
+from cflstat._base.runtime import child_seed
 from cflstat.learn.features import Features, from_unseen
 from cflstat.learn.foreign import fit_learner
-from cflstat.learn.losses import boundary_loss, class_loss
+from cflstat.learn.networks.losses import boundary_loss, class_loss
+from cflstat.learn.networks.training import Schedule, Trainer
 from cflstat.learn.predictors import (
     NetworkPredictor,
     Predictor,
@@ -18,9 +21,6 @@ from cflstat.learn.predictors import (
     weigh_heads,
 )
 from cflstat.learn.task import Options, Task, effective_size
-from cflstat.learn.training import Schedule, Trainer
-from cflstat.runtime import child_seed
-from cflstat.splits import deal, scatter
 
 FOLDS = 4
 _MOST_TILT_COLUMNS = 500

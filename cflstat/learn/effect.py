@@ -7,17 +7,18 @@ import numpy as np
 from scipy.special import softmax
 from sklearn.base import is_classifier
 
-from cflstat.errors import CflstatError
-from cflstat.learn.basis import Basis, inputs_of, shape_values, term_values
+from cflstat._base.errors import CflstatError
+from cflstat._base.folds import deal, scatter
+from cflstat._base.runtime import child_seed
+from cflstat._base.spelling import arg
 from cflstat.learn.features import Features
 from cflstat.learn.foreign import fit_copy, needs_sparse
 from cflstat.learn.model import Embedding, Grouping, Learned
 from cflstat.learn.partition import cluster
 from cflstat.learn.predictors import EffectPredictor, Predictor, RegressorPredictor
-from cflstat.learn.selection import Selector
+from cflstat.learn.sparse.basis import Basis, inputs_of, shape_values, term_values
+from cflstat.learn.sparse.selection import Selector
 from cflstat.learn.task import Options, is_module
-from cflstat.runtime import child_seed
-from cflstat.splits import deal, scatter
 
 MOST_EFFECT_ROWS = 250_000
 EFFECT_FOLDS = 10
@@ -103,7 +104,8 @@ def _fitter(
         return fit_sparse
     if is_module(options.learner) or is_classifier(options.learner):
         raise CflstatError(
-            "target='effect' learns from continuous scores, so learner= must be a regressor."
+            f"{arg('target', 'effect')} learns from continuous scores, so {arg('learner')} must be"
+            " a regressor."
         )
     sparse = needs_sparse(options.learner, task.features)
     x = task.features.matrix(sparse)

@@ -9,15 +9,15 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils import Tags, check_array, check_consistent_length, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from cflstat._base.errors import CflstatError, whole_number
+from cflstat._base.limits import MAX_OUTCOMES
+from cflstat._base.runtime import one_thread, stream
 from cflstat.data.column import Column
 from cflstat.data.formula.terms import check_width
 from cflstat.data.series import from_series
-from cflstat.errors import CflstatError, whole_number
 from cflstat.learn.bins import check_binned
 from cflstat.learn.features import Encoder, Features
 from cflstat.learn.task import check_options, is_module
-from cflstat.limits import MAX_OUTCOMES
-from cflstat.runtime import one_thread, stream
 
 
 class CausalFeatureLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):

@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from cflstat._base.errors import CflstatError, CflstatWarning, listing
+from cflstat._base.folds import scatter
+from cflstat._base.runtime import chunks, in_threads
 from cflstat.data.column import Column
 from cflstat.data.disclosure import pooled, rests_on_few
 from cflstat.data.formula.design import Terms, check_dummies
-from cflstat.errors import CflstatError, CflstatWarning, listing
-from cflstat.learn.patterns import detect, find_patterns
-from cflstat.runtime import chunks, in_threads
-from cflstat.splits import scatter
+from cflstat.learn.networks.patterns import detect, find_patterns
 
 # Larger factors stay as codes, which the network looks up, so they never become dummies.
 _MOST_DUMMIES = 32

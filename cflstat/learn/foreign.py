@@ -9,11 +9,12 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
 
-from cflstat.errors import CflstatError
+from cflstat._base.errors import CflstatError
+from cflstat._base.runtime import one_thread
+from cflstat._base.spelling import arg
 from cflstat.learn.features import Features
 from cflstat.learn.predictors import ClassifierPredictor, Predictor, RegressorPredictor
 from cflstat.learn.task import Options, Task, is_module
-from cflstat.runtime import one_thread
 
 _MOST_DENSE_CELLS = 5_000_000
 
@@ -46,7 +47,7 @@ def fit_copy(estimator: Any, x: Any, y: np.ndarray, weights: np.ndarray, seed: i
         if not has_fit_parameter(final, "sample_weight"):
             raise CflstatError(
                 f"The learner {type(final).__name__} takes no sample weights, which this study"
-                " needs. Choose one that does, or leave learner= out."
+                f" needs. Choose one that does, or leave {arg('learner')} out."
             )
         options[f"{prefix}sample_weight"] = weights / weights.mean()
     if y.ndim == 2 and not get_tags(model).target_tags.multi_output:
@@ -56,8 +57,8 @@ def fit_copy(estimator: Any, x: Any, y: np.ndarray, weights: np.ndarray, seed: i
             return model.fit(x, y, **options)
     except ValueError as error:
         raise CflstatError(
-            f"The learner {type(final).__name__} failed on {len(y):,} rows: {error} Choose settings"
-            " that suit so few rows, or leave learner= out."
+            f"The learner {type(final).__name__} failed on {len(y):,} rows: {error} Choose"
+            f" settings that suit so few rows, or leave {arg('learner')} out."
         ) from error
 
 

@@ -5,8 +5,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from cflstat._base.errors import CflstatError
+from cflstat._base.folds import MOST_TRAINING_ROWS, scatter
+from cflstat._base.limits import MAX_K
+from cflstat._base.runtime import child_seed
+from cflstat._base.spelling import arg
 from cflstat.data.column import Column
-from cflstat.errors import CflstatError
 from cflstat.learn.bins import classify
 from cflstat.learn.conditional import FOLDS, fit_conditional, sharpen
 from cflstat.learn.features import Features
@@ -15,9 +19,6 @@ from cflstat.learn.model import Grouping, Information, Learned
 from cflstat.learn.partition import Partition, cluster, group_means
 from cflstat.learn.predictors import NetworkPredictor, Predictor, probabilities
 from cflstat.learn.task import Options, Task, standardised
-from cflstat.limits import MAX_K
-from cflstat.runtime import child_seed
-from cflstat.splits import MOST_TRAINING_ROWS, scatter
 
 _FINE_CELLS = 12
 _PILOT_BINS = 20
@@ -166,7 +167,7 @@ class _Search:
                 return sharp if deviation(sharp) <= epsilon else plain
             closest = min(closest, found)
         raise CflstatError(
-            f"No partition into at most {k} macrostates meets epsilon={epsilon:g}: the least"
+            f"No partition into at most {k} macrostates meets {arg('epsilon', epsilon)}: the least"
             f" {measure} deviation found is {closest:.3g}. Choose an epsilon above that."
         )
 

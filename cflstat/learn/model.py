@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from cflstat._base.runtime import chunks, in_threads
 from cflstat.learn.features import Features, from_unseen
 from cflstat.learn.partition import Partition, group_means
 from cflstat.learn.predictors import Predictor
-from cflstat.runtime import chunks, in_threads
 
 _CHUNK = 8_192
 Embedding = Callable[[Features], np.ndarray]

@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from cflstat.errors import CflstatError
+from cflstat._base.errors import CflstatError
+from cflstat._base.runtime import chunks
 from cflstat.learn.features import Features
+from cflstat.learn.networks.training import find_device, single_threaded, torch
 from cflstat.learn.predictors import weigh_heads
 from cflstat.learn.task import Task
-from cflstat.learn.training import find_device, single_threaded, torch
-from cflstat.runtime import chunks
 
 _BATCH = 128
 _RATE = 0.01

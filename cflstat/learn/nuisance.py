@@ -14,18 +14,18 @@ from scipy.optimize import lsq_linear, minimize
 from scipy.special import log_softmax, softmax
 from sklearn.linear_model import LogisticRegression
 
-from cflstat.learn.basis import Basis, inputs_of, shape_values, term_values
+from cflstat._base.folds import MOST_TRAINING_ROWS, scatter
+from cflstat._base.runtime import chunks, in_threads
 from cflstat.learn.bins import Classes
 from cflstat.learn.conditional import schedule_for
-from cflstat.learn.curves import fit_curves
 from cflstat.learn.features import Features
-from cflstat.learn.losses import class_loss, squared_loss
-from cflstat.learn.network import Network
-from cflstat.learn.selection import Selector
+from cflstat.learn.networks.losses import class_loss, squared_loss
+from cflstat.learn.networks.network import Network
+from cflstat.learn.networks.training import LossGradient, Trainer
+from cflstat.learn.sparse.basis import Basis, inputs_of, shape_values, term_values
+from cflstat.learn.sparse.curves import fit_curves
+from cflstat.learn.sparse.selection import Selector
 from cflstat.learn.task import effective_size
-from cflstat.learn.training import LossGradient, Trainer
-from cflstat.runtime import chunks, in_threads
-from cflstat.splits import MOST_TRAINING_ROWS, scatter
 
 _SELECTION_ROWS = 20_000
 _MOST_LINEAR_COLUMNS = 300

@@ -10,11 +10,12 @@ from sklearn.cluster import DBSCAN, KMeans
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.neighbors import NearestNeighbors
 
+from cflstat._base.errors import CflstatError
+from cflstat._base.folds import scatter
+from cflstat._base.limits import MAX_K
+from cflstat._base.spelling import arg
 from cflstat.data.disclosure import FEWEST_PEOPLE
-from cflstat.errors import CflstatError
 from cflstat.learn.foreign import seeded
-from cflstat.limits import MAX_K
-from cflstat.splits import scatter
 
 # Many clusterers need memory quadratic in the rows, and more rows barely move a centre.
 _MOST_POINTS = 4_000
@@ -175,7 +176,7 @@ def _foreign_partition(
     if not 0 < len(groups) <= MAX_K:
         raise CflstatError(
             f"The partitioner found {len(groups)} groups; it must find 1 to {MAX_K}. Change its"
-            " settings (for DBSCAN, eps or min_samples), or use partitioner='kmeans'."
+            f" settings (for DBSCAN, eps or min_samples), or use {arg('partitioner', 'kmeans')}."
         )
     members = [points[found == group] for group in groups]
     centres = [

@@ -5,9 +5,9 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from cflstat.learn.basis import inputs_of, term_values
 from cflstat.learn.features import Features
-from cflstat.learn.network import Network
+from cflstat.learn.networks.network import Network
+from cflstat.learn.sparse.basis import inputs_of, term_values
 
 
 class Predictor(Protocol):

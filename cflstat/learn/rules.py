@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 from sklearn.tree import DecisionTreeClassifier
 
+from cflstat._base.folds import scatter
 from cflstat.data.column import Column
 from cflstat.data.disclosure import FEWEST_PEOPLE, round_between
-from cflstat.splits import scatter
 
 _FITTING_CELLS = 60_000
 # The tree is one call, which Ctrl-C cannot stop.

@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from cflstat.errors import CflstatError, fraction, one_of, whole_number
+from cflstat._base.errors import CflstatError, fraction, one_of, whole_number
+from cflstat._base.limits import MAX_K
+from cflstat._base.spelling import arg
 from cflstat.learn.bins import BINNINGS, Bins, Classes, check_bins
 from cflstat.learn.features import Features
-from cflstat.limits import MAX_K
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,29 +56,38 @@ def check_options(
         or not all(hasattr(learner, method) for method in ("fit", "predict", "get_params"))
     ):
         raise CflstatError(
-            f"learner={learner!r:.60} is not a scikit-learn estimator or a torch module. Pass an"
-            " instance, such as HistGradientBoostingClassifier(), or leave it out."
+            f"{arg('learner', learner):.70} is not a scikit-learn estimator or a torch module."
+            " Pass an instance, such as HistGradientBoostingClassifier(), or leave it out."
         )
     partitioner = "kmeans" if partitioner is None else partitioner
     if isinstance(partitioner, str):
         partitioner = one_of("partitioner", partitioner.lower(), ("kmeans", "dbscan"))
     elif isinstance(partitioner, type) or not hasattr(partitioner, "fit_predict"):
         raise CflstatError(
-            f"partitioner={partitioner!r:.60} is not a clusterer. Pass 'kmeans', 'dbscan' or an"
-            " instance with fit_predict, such as AgglomerativeClustering()."
+            f"{arg('partitioner', partitioner):.70} is not a clusterer. Pass 'kmeans', 'dbscan' or"
+            " an instance with fit_predict, such as AgglomerativeClustering()."
         )
     automatic = k is None or (isinstance(k, str) and k == "auto")
     if epsilon is not None and not (automatic and partitioner == "kmeans"):
-        raise CflstatError("epsilon= chooses k by KMeans. Leave out k= and partitioner=.")
+        raise CflstatError(
+            f"{arg('epsilon')} chooses k by KMeans. Leave out {arg('k')} and {arg('partitioner')}."
+        )
     if epsilon is not None and hasattr(learner, "fit") and not hasattr(learner, "predict_proba"):
-        raise CflstatError("epsilon= compares probabilities, so learner= must be a classifier.")
+        raise CflstatError(
+            f"{arg('epsilon')} compares probabilities, so {arg('learner')} must be a classifier."
+        )
     if epsilon is None and one_of("deviation", deviation, ("average", "worst")) != "average":
-        raise CflstatError("deviation= says what epsilon= bounds. Give epsilon=, or leave it out.")
+        raise CflstatError(
+            f"{arg('deviation')} says what {arg('epsilon')} bounds. Give {arg('epsilon')}, or"
+            " leave it out."
+        )
     if (
         isinstance(bins := check_bins(bins), list)
         and one_of("binning", binning, BINNINGS) != "frequency"
     ):
-        raise CflstatError("bins= gives the edges, so binning= has none to choose. Leave it out.")
+        raise CflstatError(
+            f"{arg('bins')} gives the edges, so {arg('binning')} has none to choose. Leave it out."
+        )
     return Options(
         epsilon=None if epsilon is None else fraction("epsilon", epsilon),
         deviation=one_of("deviation", deviation, ("average", "worst")),

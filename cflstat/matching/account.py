@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from cflstat._base.spelling import arg
 from cflstat.data.column import Column
 from cflstat.matching.balance import effective_size
 from cflstat.matching.design import Design, linked
@@ -87,7 +88,8 @@ def overlap_cautions(design: Design) -> Iterator[str]:
         if beyond > 0.1 * len(own) and beyond > 10 * len(own) / len(other) + 5:
             yield (
                 f"Overlap is poor: {beyond:,} {_ARM_NAMES[arm]} rows have scores beyond every row"
-                " of the other arm. Consider discard=, a caliper, or method='overlap'."
+                f" of the other arm. Consider {arg('discard')}, a caliper, or"
+                f" {arg('method', 'overlap')}."
             )
 
 

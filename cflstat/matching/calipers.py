@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from cflstat._base.errors import CflstatError, true_or_false
+from cflstat._base.spelling import arg
 from cflstat.data.column import Column
 from cflstat.data.formula.options import named_columns
-from cflstat.data.r_vectors import SECONDS, TIMES
+from cflstat.data.r.vectors import SECONDS, TIMES
 from cflstat.data.table import Table
-from cflstat.errors import CflstatError, true_or_false
 
 # As in MatchIt, the caliper without a name is the score's.
 SCORE = ""
@@ -53,7 +54,9 @@ def read_calipers(caliper: Any, std_caliper: Any) -> tuple[Caliper, ...]:
     )
     flags = [true_or_false("std_caliper", flag) for flag in flags]
     if len(flags) != len(widths) and (widths or flags != [True]):
-        raise CflstatError("std_caliper= must be one flag for all of caliper=, or one for each.")
+        raise CflstatError(
+            f"{arg('std_caliper')} must be one flag for all of {arg('caliper')}, or one for each."
+        )
     return tuple(
         Caliper(name, float(widths[name]), flag) for name, flag in zip(widths, flags, strict=False)
     )
@@ -65,7 +68,9 @@ def caliper_columns(calipers: Sequence[Caliper], table: Table) -> list[Column]:
     for name in (one.name for one in calipers if one.name != SCORE):
         column, *others = named_columns(name, table)
         if others or column.levels is not None:
-            raise CflstatError(f"A caliper needs one number, which {name!r} is not. Use exact=.")
+            raise CflstatError(
+                f"A caliper needs one number, which {name!r} is not. Use {arg('exact')}."
+            )
         kind, unit = table.attrs.get(TIMES, {}).get(name, ("date", None))
         if kind != "date":  # R counts a duration in its own unit, and a time in seconds
             column = replace(column, values=column.values * SECONDS["days"] / SECONDS.get(unit, 1))

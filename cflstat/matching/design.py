@@ -7,7 +7,8 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from cflstat.errors import CflstatError
+from cflstat._base.errors import CflstatError
+from cflstat._base.spelling import arg
 from cflstat.matching.plan import Plan
 
 
@@ -33,8 +34,9 @@ class Design:
         for rows in groups if self.pairs is not None else ():
             if (rows[self.pairs].sum(axis=1) == 1).any():
                 raise CflstatError(
-                    "Pairs cross the groups of by=, so the arms are not matched within them. Match"
-                    " again with these groups in exact=, or use cfl(formula, match)."
+                    f"Pairs cross the groups of {arg('by')}, so the arms are not matched within"
+                    f" them. Match again with these groups in {arg('exact')}, or use cfl(formula,"
+                    " match)."
                 )
 
     @cached_property

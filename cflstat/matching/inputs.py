@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from cflstat._base.errors import CflstatError
 from cflstat.data.account import RowAccount
 from cflstat.data.checks import check_unrevealed
 from cflstat.data.column import Column
@@ -12,7 +13,6 @@ from cflstat.data.groups import read_groups
 from cflstat.data.sample import Sample, build_sample
 from cflstat.data.study import Study, describe_study
 from cflstat.data.table import Table, unused_name
-from cflstat.errors import CflstatError
 from cflstat.matching.propensity import Regressors
 
 

@@ -5,7 +5,7 @@ Each does a bounded amount of work in one call, because Ctrl-C is heard only bet
 
 import numpy as np
 
-from cflstat.compiled import compiled
+from cflstat._base.compiled import compiled
 
 
 @compiled

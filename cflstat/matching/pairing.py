@@ -6,10 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from cflstat import limits
-from cflstat.errors import CflstatError
+from cflstat._base import limits
+from cflstat._base.errors import CflstatError
+from cflstat._base.runtime import chunks
+from cflstat._base.spelling import arg
 from cflstat.matching.plan import Plan
-from cflstat.runtime import chunks
 
 _COMPARISONS_A_CALL = 20_000_000  # Ctrl-C is heard between calls
 
@@ -58,7 +59,9 @@ def pair(pool: Pool, focal: np.ndarray, descending: bool, plan: Plan, width: flo
 
     rounds = max(min(plan.ratio, int(sizes.max())), 1)
     if len(own) * rounds > limits.MAX_PAIRS:
-        raise CflstatError(f"That is over {limits.MAX_PAIRS:,} pairs, the limit. Lower ratio=.")
+        raise CflstatError(
+            f"That is over {limits.MAX_PAIRS:,} pairs, the limit. Lower {arg('ratio')}."
+        )
     partners = np.full((len(own), rounds), -1, np.int64)
     if plan.method == "optimal":
         _optimal(pool, own, others, spans, partners)
@@ -82,7 +85,7 @@ def whiten(
         raise CflstatError(
             f"Mahalanobis distance takes {limits.MAX_MAHALANOBIS_COLUMNS} columns, dummies"
             f" included, and these are {matrix.shape[1]:,}. Match on the score, or put a large"
-            " factor in exact=."
+            f" factor in {arg('exact')}."
         )
     within, treated, weights = matrix[eligible], treated[eligible], weights[eligible]
     for arm in (treated, ~treated):
@@ -161,8 +164,8 @@ def _nearest_points(
     if comparisons > limits.MAX_MAHALANOBIS_COMPARISONS:
         raise CflstatError(
             f"Mahalanobis matching would make {comparisons:,} comparisons; the limit is"
-            f" {limits.MAX_MAHALANOBIS_COMPARISONS:,}. Add exact=, narrow the caliper, or match on"
-            " the score alone."
+            f" {limits.MAX_MAHALANOBIS_COMPARISONS:,}. Add {arg('exact')}, narrow the caliper, or"
+            " match on the score alone."
         )
     candidates, taken = (points[others], pool.bounded[others]), np.zeros(len(others), bool)
     size = max(10 * _COMPARISONS_A_CALL // (int(np.diff(spans).max()) * points.shape[1] + 1), 1)
@@ -187,8 +190,9 @@ def _optimal(
     most = limits.MAX_OPTIMAL_SCORE_CELLS if on_score else limits.MAX_OPTIMAL_MAHALANOBIS_CELLS
     if cells > most:
         raise CflstatError(
-            f"This optimal match is too large: it weighs {cells:,} possible pairs, and the limit is"
-            f" {most:,}. Use method='nearest', or split the problem with exact=."
+            f"This optimal match is too large: it weighs {cells:,} possible pairs, and the limit"
+            f" is {most:,}. Use {arg('method', 'nearest')}, or split the problem with"
+            f" {arg('exact')}."
         )
     for rows in strata:
         first, end = spans[rows[0]]

@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 
-from cflstat.errors import CflstatError, one_of, true_or_false, whole_number
-from cflstat.limits import MAX_RATIO, MAX_SEED, MAX_SUBCLASSES
+from cflstat._base.errors import CflstatError, one_of, true_or_false, whole_number
+from cflstat._base.limits import MAX_RATIO, MAX_SEED, MAX_SUBCLASSES
+from cflstat._base.spelling import arg
 from cflstat.matching.calipers import SCORE, Caliper
 
 METHODS = ("nearest", "optimal", "subclass", "ipw", "overlap")
@@ -87,10 +88,10 @@ def check_plan(
     }
     for option, (given, usable) in applies.items():
         if given and not usable:
-            raise CflstatError(f"{option} does not apply to method={method!r}. Leave it out.")
+            raise CflstatError(f"{option} does not apply to {arg('method', method)}. Leave it out.")
     if plan.estimand == "ATE" and plan.pairs_rows and not plan.replace:
         raise CflstatError(
-            "Matching without replacement cannot give the ATE. Use replace=True, method='subclass'"
-            " or method='ipw', or estimate the ATT."
+            f"Matching without replacement cannot give the ATE. Use {arg('replace', True)},"
+            f" {arg('method', 'subclass')} or {arg('method', 'ipw')}, or estimate the ATT."
         )
     return plan

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from scipy import linalg, sparse
 
+from cflstat._base.errors import CflstatError
+from cflstat._base.folds import SCORE_FOLDS, deal_covering, scatter
+from cflstat._base.runtime import child_seed, chunks
 from cflstat.data.formula import design
 from cflstat.data.formula.frame import ModelFrame
 from cflstat.data.sample import Sample
-from cflstat.errors import CflstatError
-from cflstat.runtime import child_seed, chunks
-from cflstat.splits import SCORE_FOLDS, deal_covering, scatter
 
 LOGIT = "logistic regression"
 _CHUNK_CELLS = 200_000

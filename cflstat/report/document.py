@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from importlib.metadata import version
 from typing import Any
 
-from cflstat import __version__
+from cflstat._base.version import VERSION
 from cflstat.report.chart import Chart
 from cflstat.report.sheets import Sheet, facts
 from cflstat.report.tables import as_html
@@ -55,7 +55,7 @@ def page(title: str, sections: Mapping[str, Section]) -> bytes:
     return text.encode()
 
 
-def versions(seed: int, made_by: str = __version__) -> Sheet:
+def versions(seed: int, made_by: str = VERSION) -> Sheet:
     libraries = ("numpy", "pandas", "scipy", "scikit-learn", "torch")
     return facts(
         "",

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from cflstat.report.chart import Chart, marks
-from cflstat.results import Estimates, Importance, OutcomeMacrostates, Report, Sweep
+from cflstat.report.results import Estimates, Importance, OutcomeMacrostates, Report, Sweep
 
 _DIFFERENCE = "Standardised difference, treated less control"
 _IMPORTANCE = "Information lost when it is shuffled, in nats a row"

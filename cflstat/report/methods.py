@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
+from cflstat._base.folds import SCORE_FOLDS
 from cflstat.data.study import Study
-from cflstat.records import Contents, Findings
+from cflstat.macrostates.records import Contents, Findings
 from cflstat.report import wording
-from cflstat.splits import SCORE_FOLDS
 
 
 def assumptions(study: Study) -> list[str]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from cflstat.results import (
+from cflstat.report.results import (
     MOST_ROWS_SHOWN,
     Balance,
     Bootstrap,

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from cflstat._base.spelling import call
 from cflstat.data.account import RowAccount
-from cflstat.records import Contents, Description
+from cflstat.macrostates.records import Contents, Description
 from cflstat.report import wording
+from cflstat.report.results import Estimates, HypothesisTest, Report
 from cflstat.report.sheets import Sheet, facts, numbers, sheet_of, test_lines
-from cflstat.results import Estimates, HypothesisTest, Report
 
 MOST_COVARIATES = 12
 _QUESTIONS = (
@@ -91,7 +92,9 @@ def profile(description: Description, most: int) -> Sheet:
         rows.append([name, *numbers(means.iloc[:, at], scale)])
     header = ["macrostate", *map(str, range(1, description.k + 1)), "all"]
     hidden = means.shape[1] - len(shown)
-    more = [f"profile() has the variables that differ less ({hidden:,} more)."] * bool(hidden)
+    more = [f"{call('profile')} has the variables that differ less ({hidden:,} more)."] * bool(
+        hidden
+    )
     return Sheet("Who is in each macrostate (means)", header, rows, more)
 
 

@@ -9,11 +9,12 @@ from typing import Any
 import pandas as pd
 from tabulate import LATEX_ESCAPE_RULES, tabulate
 
-from cflstat.errors import CflstatError, one_of
-from cflstat.files import PathLike, as_path, replacing
+from cflstat._base.errors import CflstatError, one_of
+from cflstat._base.files import PathLike, as_path, replacing
+from cflstat._base.spelling import arg
+from cflstat.report.results import Shown
 from cflstat.report.sheets import Sheet, plain
 from cflstat.report.text import as_text, one_line
-from cflstat.results import Shown
 
 _ENDINGS = {".tex": "latex", ".html": "html", ".md": "markdown", ".docx": "word", ".txt": "text"}
 _LATEX = str.maketrans(
@@ -31,7 +32,7 @@ def table(result: Any, format: str | None = None, path: PathLike | None = None) 
     if isinstance(result, pd.DataFrame):
         sheets = [plain(result.reset_index() if result.index.name else result)]
     elif isinstance(result, Shown):
-        sheets = result._tables()
+        sheets = result.tables()
     else:
         raise CflstatError(f"A {type(result).__name__} has no table. Pass a result of cflstat.")
     return write_table(sheets, format, path)
@@ -43,7 +44,7 @@ def write_table(sheets: Sequence[Sheet], format: str | None, path: PathLike | No
     word = one_of("format", format or "markdown", _ENDINGS.values()) == "word"
     if path is None:
         if word:
-            raise CflstatError("A Word table is a file. Give its path=, ending in .docx.")
+            raise CflstatError(f"A Word table is a file. Give its {arg('path')}, ending in .docx.")
         return _TEXTS[format or "markdown"](sheets)
     with replacing(path) as file:
         file.write(_word(sheets) if word else f"{_TEXTS[str(format)](sheets)}\n".encode())

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable, Sequence
 
+from cflstat._base.spelling import arg, call
 from cflstat.data.study import Study
 from cflstat.learn.model import Information
+from cflstat.macrostates.records import Findings
 from cflstat.matching.plan import Plan
-from cflstat.records import Findings
+from cflstat.report.results import HypothesisTest
 from cflstat.report.sheets import test_figures
-from cflstat.results import HypothesisTest
 
 MACROSTATE_ADJUSTMENT = (
     "Dummies for the out-of-fold macrostates stand in for the covariates. Without random assignment"
@@ -27,7 +28,7 @@ OVERLAP = (
 )
 OBSERVATIONAL = (
     "They are observational: under confounding, some may differ although their causal effects do"
-    " not, until an experiment settles it (see plan_experiment())."
+    f" not, until an experiment settles it (see {call('plan_experiment')})."
 )
 POLICY = (
     "Gains are averaged over the estimand's whole population, in the outcome's units. The interval"
@@ -53,7 +54,7 @@ def design(study: Study) -> str:
         return "matched, then adjusted again; assumes that the covariates hold every confounder"
     return (
         f"propensity estimated{strata}; assumes that the covariates hold every confounder of"
-        f" {subject} (if it was randomised, pass propensity='design')"
+        f" {subject} (if it was randomised, pass {arg('propensity', 'design')})"
     )
 
 
@@ -210,7 +211,7 @@ def matching_bias(terms: Iterable[str], counted: Iterable[bool]) -> str:
     if missed := [term for term, done in zip(terms, counted, strict=True) if not done]:
         return (
             f"For {'; '.join(missed)} the errors do not count the bias that this coarse a match"
-            " leaves, because too few rows are there to estimate it. See balance()."
+            f" leaves, because too few rows are there to estimate it. See {call('balance')}."
         )
     return (
         "The errors count the bias that this coarse a match leaves, as a regression estimates it."
@@ -220,7 +221,7 @@ def matching_bias(terms: Iterable[str], counted: Iterable[bool]) -> str:
 def imbalances(terms: Iterable[str], biases: Iterable[float]) -> list[str]:
     return [
         f"Imbalance remains for {term}: regression adjustment would move the estimate by"
-        f" {-bias:+.3g}. See balance(), and prefer adjust=True or a caliper."
+        f" {-bias:+.3g}. See {call('balance')}, and prefer {arg('adjust', True)} or a caliper."
         for term, bias in zip(terms, biases, strict=True)
         if bias
     ]

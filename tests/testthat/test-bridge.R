@@ -1,6 +1,6 @@
 round_trip <- function(frame) {
   bridge()
-  codec <- reticulate::import("cflstat.bridge.codec", convert = FALSE)
+  codec <- reticulate::import("cflstat.data.r.codec", convert = FALSE)
   decode(reticulate::py_to_r(codec$encode(codec$decode(reticulate::r_to_py(encode(frame))))))
 }
 

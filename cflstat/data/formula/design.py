@@ -8,10 +8,10 @@ from math import prod
 import numpy as np
 from scipy import sparse
 
+from cflstat._base.errors import CflstatError
+from cflstat._base.limits import MAX_DUMMY_CELLS
 from cflstat.data.column import Column
 from cflstat.data.formula.terms import check_width
-from cflstat.errors import CflstatError
-from cflstat.limits import MAX_DUMMY_CELLS
 
 # Terms, then their variables, then the positions of each variable's columns.
 Terms = tuple[tuple[tuple[int, ...], ...], ...]

@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from cflstat._base.errors import CflstatError, suggestion
 from cflstat.data.column import Column
 from cflstat.data.formula import functions
 from cflstat.data.formula.operators import OPERATORS
@@ -30,7 +31,6 @@ from cflstat.data.formula.syntax import (
 from cflstat.data.formula.values import Scope, Vector, elementwise
 from cflstat.data.series import kind_of
 from cflstat.data.table import Table
-from cflstat.errors import CflstatError, suggestion
 
 # In R these are variables, so a column of the same name takes their place.
 _PREDEFINED = {"T": "TRUE", "F": "FALSE", "pi": repr(math.pi)}

@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from cflstat._base.errors import CflstatError, listing
+from cflstat._base.limits import MAX_LEVELS
 from cflstat.data.column import Column, label
 from cflstat.data.formula.operators import level_of
 from cflstat.data.formula.syntax import UnsupportedError
 from cflstat.data.formula.values import OrderStatistic, Scope, Vector, flag, single, whole
 from cflstat.data.series import collated
-from cflstat.errors import CflstatError, listing
-from cflstat.limits import MAX_LEVELS
 
 _MOST_LABEL_DIGITS = 12
 

@@ -7,11 +7,12 @@ from math import prod
 
 import numpy as np
 
+from cflstat._base.errors import CflstatError
+from cflstat._base.limits import MAX_LEVELS
+from cflstat._base.spelling import arg
 from cflstat.data.column import Column
 from cflstat.data.formula.design import Block, Terms, blocks_of
 from cflstat.data.formula.terms import check_width
-from cflstat.errors import CflstatError
-from cflstat.limits import MAX_LEVELS
 
 # A factor with more levels than this, and under two rows a level, identifies rows.
 _FEW_LEVELS = 20
@@ -70,8 +71,9 @@ def refuse_id(column: Column) -> None:
     if levels > MAX_LEVELS or (levels > _FEW_LEVELS and 2 * levels > rows):
         raise CflstatError(
             f"{column.name!r} has {levels:,} levels in {rows:,} rows, so it looks like an id."
-            " Leave it out of the formula (after `.`, subtract it), or pass it as cluster=."
-            f" A factor needs two rows a level and at most {MAX_LEVELS:,} levels."
+            " Leave it out of the formula (after `.`, subtract it), or pass it as"
+            f" {arg('cluster')}. A factor needs two rows a level and at most {MAX_LEVELS:,}"
+            " levels."
         )
 
 

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from cflstat._base.errors import CflstatError
 from cflstat.data.formula import factors, summaries
 from cflstat.data.formula.operators import arithmetic, as_date, negation, sequence
 from cflstat.data.formula.syntax import UnsupportedError
@@ -24,7 +25,6 @@ from cflstat.data.formula.values import (
     whole,
 )
 from cflstat.data.series import collated
-from cflstat.errors import CflstatError
 
 
 def _of_one(function: Callable[..., Any]) -> Callable[..., Vector]:

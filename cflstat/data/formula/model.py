@@ -4,6 +4,8 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from cflstat._base.errors import CflstatError
+from cflstat._base.limits import MAX_OUTCOMES
 from cflstat.data.column import Column
 from cflstat.data.formula.expression import Expression, name_of, resolved
 from cflstat.data.formula.frame import ModelFrame
@@ -11,8 +13,6 @@ from cflstat.data.formula.syntax import Call, Chain, Name, Node, parse, quote
 from cflstat.data.formula.terms import Expansion, Term
 from cflstat.data.formula.values import Memory, Scope
 from cflstat.data.table import DEFINITIONS, Table
-from cflstat.errors import CflstatError
-from cflstat.limits import MAX_OUTCOMES
 
 
 @dataclass(frozen=True)

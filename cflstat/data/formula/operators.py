@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
+from cflstat._base.errors import CflstatError, CflstatWarning, listing, suggestion
 from cflstat.data.column import label
 from cflstat.data.formula.syntax import UnsupportedError
 from cflstat.data.formula.values import Scope, Vector, check_lengths, elementwise, single
 from cflstat.data.series import on_clock
-from cflstat.errors import CflstatError, CflstatWarning, listing, suggestion
 
 _MOST_SEQUENCE = 100_000
 _EXACT_INTEGERS = 2.0**53

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from typing import Any
 
+from cflstat._base.errors import CflstatError
 from cflstat.data.column import Column
 from cflstat.data.formula.expression import Expression, name_of, resolved
 from cflstat.data.formula.syntax import (
@@ -19,7 +20,6 @@ from cflstat.data.formula.syntax import (
 from cflstat.data.formula.terms import Expansion, Term
 from cflstat.data.formula.values import Scope
 from cflstat.data.table import Table
-from cflstat.errors import CflstatError
 
 _CROSSING = ("+", ":", "*", "^")
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from cflstat._base.errors import CflstatError
 from cflstat.data.column import Column
 from cflstat.data.disclosure import FEWEST_PEOPLE, is_personal, pooled, rests_on_few, round_between
 from cflstat.data.formula.expression import Expression
@@ -12,7 +13,6 @@ from cflstat.data.formula.model import Formula
 from cflstat.data.formula.syntax import calls_in, parse
 from cflstat.data.formula.values import Memory, OrderStatistic, Scope
 from cflstat.data.table import Table
-from cflstat.errors import CflstatError
 
 # A saved median may miss by this share of the interquartile range.
 _TOLERANCE = 1e-4

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from cflstat._base.errors import CflstatError
 from cflstat.data.formula.syntax import UnsupportedError
 from cflstat.data.formula.values import OrderStatistic, Scope, Vector, flag, single, whole
-from cflstat.errors import CflstatError
 
 _MOST_DEGREE = 12
 _MOST_KNOTS = 50

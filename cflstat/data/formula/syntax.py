@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cache, lru_cache
 from typing import Any
 
-from cflstat.errors import CflstatError
+from cflstat._base.errors import CflstatError
 
 NAME = re.compile(r"`[^`]+`|(?:[^\W\d]|\.(?!\d))[\w.]*")
 _CONSTANTS: dict[str, bool | float | None] = {

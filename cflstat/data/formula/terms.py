@@ -4,9 +4,10 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import product
 
+from cflstat._base.errors import CflstatError
+from cflstat._base.limits import MAX_COVARIATES
+from cflstat._base.spelling import arg
 from cflstat.data.formula.syntax import Call, Chain, Constant, Name, Node, parse, quote
-from cflstat.errors import CflstatError
-from cflstat.limits import MAX_COVARIATES
 
 # The texts of the variables that a term multiplies.
 Term = tuple[str, ...]
@@ -119,8 +120,9 @@ class Expansion:
 
     def _misplaced(self, piece: str) -> CflstatError:
         return CflstatError(
-            f"The formula cannot use {piece!r:.60} there. Put calculations inside I(), odd names in"
-            " backticks, and fixed effects or instruments in absorb= or instrument=."
+            f"The formula cannot use {piece!r:.60} there. Put calculations inside I(), odd names"
+            f" in backticks, and fixed effects or instruments in {arg('absorb')} or"
+            f" {arg('instrument')}."
         )
 
 

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from cflstat._base.errors import CflstatError
 from cflstat.data import labelled
 from cflstat.data.column import Column
 from cflstat.data.damage import check_spelling, check_text
 from cflstat.data.formula.syntax import UnsupportedError
 from cflstat.data.series import collated, dated, kind_of, zone_of
 from cflstat.data.table import Table
-from cflstat.errors import CflstatError
 
 Memory = dict[str, np.ndarray]
 LOGICAL_LEVELS = ("FALSE", "TRUE")

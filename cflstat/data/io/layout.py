@@ -8,7 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from cflstat.errors import CflstatError, CflstatWarning
+from cflstat._base.errors import CflstatError, CflstatWarning
+from cflstat._base.spelling import arg
 
 # So many rows are enough to see a table's layout.
 HEAD_ROWS = 60
@@ -90,7 +91,7 @@ def _check_header(
     ):
         raise CflstatError(
             f"does not begin with the columns' names, but with {filled[0]!r:.60}. Add a row of"
-            " names, or if these numbers are names give header_rows=1."
+            f" names, or if these numbers are names give {arg('header_rows', 1)}."
         )
     columns = [
         [cell for cell in column if cell and cell not in missing]
@@ -102,8 +103,8 @@ def _check_header(
     if len(set(words)) >= max(min(2, len(tops)), 1) and not any(map(_NUMBER.fullmatch, tops)):
         raise CflstatError(
             f"has a second row of text above its numbers, with {words[0]!r:.60}. If the first is a"
-            f" title, give skip={above}. If the second describes the columns, give header_rows=2."
-            " If it is data, give header_rows=1."
+            f" title, give {arg('skip', above)}. If the second describes the columns, give"
+            f" {arg('header_rows', 2)}. If it is data, give {arg('header_rows', 1)}."
         )
 
 

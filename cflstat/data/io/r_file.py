@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from cflstat._base.errors import CflstatError, CflstatWarning
+from cflstat._base.spelling import arg
 from cflstat.data.io.labelled_files import with_codes_declared
 from cflstat.data.io.request import Request
-from cflstat.data.r_vectors import NA_INTEGER, RVector, frame_of
-from cflstat.errors import CflstatError, CflstatWarning
+from cflstat.data.r.vectors import NA_INTEGER, RVector, frame_of
 
 _TIME_CLASSES = {"Date": "date", "POSIXct": "datetime", "difftime": "difftime"}
 _PLAIN_KINDS = {"REAL": "double", "INT": "integer", "LGL": "logical"}
@@ -31,7 +32,7 @@ def read_r(request: Request) -> pd.DataFrame:
         columns = [part for pair in reader.members(chosen) for part in reader.columns(*pair)]
     except UnicodeError as error:
         raise CflstatError(
-            f"has text that is not {reader.encoding}. Give encoding='latin-1'."
+            f"has text that is not {reader.encoding}. Give {arg('encoding', 'latin-1')}."
         ) from error
     names, vectors = zip(*columns, strict=True) if columns else ((), ())
     frame, declared = frame_of(names, vectors, len(vectors[0].data) if vectors else 0)

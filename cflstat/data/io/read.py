@@ -9,6 +9,9 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from cflstat._base.errors import CflstatError, CflstatWarning, one_of, true_or_false, whole_number
+from cflstat._base.files import PathLike, as_path
+from cflstat._base.spelling import arg
 from cflstat.data.damage import numbers_as_text
 from cflstat.data.io.labelled_files import read_parquet, read_spss, read_stata
 from cflstat.data.io.r_file import read_r
@@ -16,8 +19,6 @@ from cflstat.data.io.request import USUAL_MISSING, Missing, Request
 from cflstat.data.io.sheet import read_sheet
 from cflstat.data.io.text import read_text
 from cflstat.data.series import from_series, kind_of
-from cflstat.errors import CflstatError, CflstatWarning, one_of, true_or_false, whole_number
-from cflstat.files import PathLike, as_path
 
 Codes = str | float | Sequence[str | float]
 
@@ -102,7 +103,7 @@ def read(
     )
     for option, default in _DEFAULTS.items():
         if getattr(request, option) != default and option not in form.options:
-            raise CflstatError(f"{option}= does not apply to {form.kind}. Leave it out.")
+            raise CflstatError(f"{arg(option)} does not apply to {form.kind}. Leave it out.")
     try:
         frame = form.reader(request)
     except CflstatError as error:
@@ -133,7 +134,7 @@ def _checked_encoding(encoding: object) -> str | None:
         "".encode("utf-8" if encoding is None else str(encoding))
     except LookupError:
         raise CflstatError(
-            f"encoding={encoding!r} is not known. Try 'latin-1' or 'utf-16'."
+            f"{arg('encoding', encoding)} is not known. Try 'latin-1' or 'utf-16'."
         ) from None
     if encoding is None:
         return None

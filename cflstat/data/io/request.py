@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from cflstat._base.errors import CflstatError, listing, suggestion
+from cflstat._base.spelling import arg
 from cflstat.data.column import label
 from cflstat.data.series import kind_of
-from cflstat.errors import CflstatError, listing, suggestion
 
 USUAL_MISSING = ("", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", ".")
 
@@ -35,7 +36,8 @@ class Missing:
     def check_names(self, names: Sequence[str]) -> None:
         if absent := [name for name in self.by_column if name not in names]:
             raise CflstatError(
-                f"has no column {absent[0]!r}, which missing= names.{suggestion(absent[0], names)}"
+                f"has no column {absent[0]!r}, which {arg('missing')}"
+                f" names.{suggestion(absent[0], names)}"
             )
 
     def marks(self, name: str, values: pd.Series, decimal: str = ".") -> np.ndarray:
@@ -61,7 +63,7 @@ def _texts(codes: Any) -> tuple[str, ...]:
     items = [codes] if isinstance(codes, str | Real) else codes
     if not hasattr(items, "__iter__") or not all(isinstance(one, str | Real) for one in items):
         raise CflstatError(
-            f"missing= takes text and numbers, or those by column, not {codes!r:.60}."
+            f"{arg('missing')} takes text and numbers, or those by column, not {codes!r:.60}."
         )
     return tuple(label(one) for one in items)
 
@@ -84,4 +86,4 @@ class Request:
             return self.table or names[0]
         if not names:
             raise CflstatError(f"holds no {kind}. Save one in it.")
-        raise CflstatError(f"holds the {kind}s {listing(names)}. Name one with table=.")
+        raise CflstatError(f"holds the {kind}s {listing(names)}. Name one with {arg('table')}.")

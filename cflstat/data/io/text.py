@@ -12,13 +12,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from cflstat._base.errors import CflstatError
+from cflstat._base.runtime import in_threads
+from cflstat._base.spelling import arg
 from cflstat.data.io.dates import spelled_dates
 from cflstat.data.io.layout import HEAD_ROWS, Layout, data_rows, find_layout
 from cflstat.data.io.request import USUAL_MISSING, Request
 from cflstat.data.labelled import masked
 from cflstat.data.table import from_arrow
-from cflstat.errors import CflstatError
-from cflstat.runtime import in_threads
 
 Cells = Any  # an Arrow array, in chunks or whole
 
@@ -42,8 +43,9 @@ def read_text(request: Request) -> pd.DataFrame:
         if not isinstance(error, UnicodeError) and "UTF8" not in str(error):
             raise
         raise CflstatError(
-            f"is not {request.encoding or 'UTF-8'} text. Give encoding='latin-1', or 'cp1252' or"
-            " 'utf-16' as Windows may have saved it, or check that it is not another kind of file."
+            f"is not {request.encoding or 'UTF-8'} text. Give {arg('encoding', 'latin-1')}, or"
+            " 'cp1252' or 'utf-16' as Windows may have saved it, or check that it is not another"
+            " kind of file."
         ) from error
     request.missing.check_names(layout.names)
     if separator == ";" and request.decimal is None:
@@ -76,7 +78,7 @@ def _head(request: Request) -> tuple[str, Layout, int]:
     if len(layout.names) < 2 and request.separator is None:
         raise CflstatError(
             "does not split into two or more columns. If it has an unusual separator, give"
-            " separator=. If it has one column, give separator=','."
+            f" {arg('separator')}. If it has one column, give {arg('separator', ',')}."
         )
     return separator, layout, skip + ends[layout.start - 1]
 
@@ -131,8 +133,8 @@ def _cells(request: Request, separator: str, names: list[str], skipped: int) -> 
         raise CflstatError(
             f"has a row of {row.actual_columns} fields under a header of {row.expected_columns},"
             f" split at {separator!r}: {row.text!r:.80}. The file may be cut short, or hold notes,"
-            " a second table or a stray quote. Mend or remove that row. If the separator is wrong,"
-            " give separator=; if the header is a title, give skip=."
+            " a second table or a stray quote. Mend or remove that row. If the separator is"
+            f" wrong, give {arg('separator')}; if the header is a title, give {arg('skip')}."
         ) from None
     return cells
 
@@ -219,7 +221,8 @@ def _refuse_grouped_digits(cells: pa.Table, names: list[str]) -> None:
             example = column.filter(dotted)[0].as_py()
             raise CflstatError(
                 f"has numbers such as {example!r} in {name!r}. If the full stop marks thousands,"
-                " give decimal=','. If it is the decimal mark, give decimal='.'."
+                f" give {arg('decimal', ',')}. If it is the decimal mark, give"
+                f" {arg('decimal', '.')}."
             )
 
 

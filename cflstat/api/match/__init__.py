@@ -1,0 +1,1 @@
+"""`match` and its result."""

@@ -1,0 +1,1 @@
+"""Sparse regression on a dictionary of slopes, steps and their products."""

@@ -1,0 +1,98 @@
+"""A fit as a file or a report may hold it: with nothing that describes fewer than five people.
+
+Much is settled when the fit is made: see `data.disclosure`. Here the rest is blanked.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from cflstat._base.errors import CflstatError
+from cflstat._base.spelling import arg
+from cflstat.data.disclosure import FEWEST_PEOPLE
+from cflstat.data.formula.model import Formula
+from cflstat.macrostates.records import Contents, Description, Findings, GroupEffects, Model
+
+_TOO_FEW = f"an arm has under {FEWEST_PEOPLE} rows there"
+
+
+def without_persons(contents: Contents) -> Contents:
+    """Without its rows, and without what its tables and its model tell of a few of them."""
+    return replace(
+        contents,
+        description=_description(contents.description),
+        model=contents.model and _model(contents.model),
+        findings=contents.findings and _findings(contents.findings, contents.description),
+        rows=None,
+    )
+
+
+def saved_formula(formula: Formula, predicts: bool) -> Formula:
+    if not predicts:
+        return replace(formula, memory={}, memory_to_save={}, r_code={})
+    if formula.memory_to_save is None:
+        raise CflstatError(
+            "The formula remembers one person's value, such as a minimum or a maximum, which"
+            " predict() needs. Write a number of your own in its place, or save with"
+            f" {arg('include_model', False)} or {arg('include_data', True)}."
+        )
+    return replace(formula, memory=formula.memory | formula.memory_to_save, memory_to_save={})
+
+
+def _description(description: Description) -> Description:
+    """The overall mean goes with any blanked one, which could be worked out from it."""
+    profile, spread = description.profile.copy(), description.spread.copy()
+    blank = np.zeros((description.k, len(spread)), bool)
+    blank[description.sizes < FEWEST_PEOPLE] = True
+    if description.personal is not None:
+        blank |= description.personal
+        spread[description.personal.all(axis=0)] = 0
+    profile.iloc[:, 2:] = profile.iloc[:, 2:].mask(np.vstack([blank, blank.any(axis=0)]))
+    rules = description.rules.tidy()
+    rules = replace(
+        description.rules, _table=rules[rules["n"] >= FEWEST_PEOPLE].reset_index(drop=True)
+    )
+    return replace(description, profile=profile, spread=spread, rules=rules)
+
+
+def _model(model: Model) -> Model:
+    covariates = (replace(one, rare=None) if one.rare else one for one in model.encoder.covariates)
+    return replace(model, encoder=replace(model.encoder, covariates=tuple(covariates)))
+
+
+def _findings(findings: Findings, description: Description) -> Findings:
+    table, balance, overlap = findings.diagnostics, findings.balance, findings.overlap
+    few_controls = (table["control_rows"] < FEWEST_PEOPLE).to_numpy()
+    few = few_controls | (table["treated_rows"] < FEWEST_PEOPLE).to_numpy()
+
+    def blanked(effects: GroupEffects) -> GroupEffects:
+        joint = effects.joint.withholding(np.where(few, _TOO_FEW, "").tolist(), estimates_too=True)
+        joint = replace(joint, covariance=np.where(few | few[:, None], 0, joint.covariance))
+        means = np.where(few_controls, np.nan, effects.control_means)
+        return replace(effects, joint=joint, control_means=means)
+
+    cells = set(zip(table["macrostate"][few], table["contrast"][few], strict=True))
+    hidden = [
+        cell in cells for cell in zip(balance["macrostate"], balance["contrast"], strict=True)
+    ]
+    if description.personal is not None:
+        states, columns = np.nonzero(description.personal)
+        sparse = set(zip(states + 1, description.profile.columns[2:][columns], strict=True))
+        pairs = zip(balance["macrostate"], balance["covariate"], strict=True)
+        hidden = [one or cell in sparse for one, cell in zip(hidden, pairs, strict=True)]
+    gaps = {
+        name: balance[name].mask(np.array(hidden, bool))
+        for name in ("difference", "weighted_difference")
+    }
+    if overlap is not None:  # a known propensity is a column of the data
+        overlap = overlap.round(dict.fromkeys(("lowest", "median", "highest"), 3))
+    return replace(
+        findings,
+        effects={name: blanked(own) for name, own in findings.effects.items()},
+        diagnostics=table.assign(
+            control_mean=table["control_mean"].mask(few_controls),
+            worst_balance=table["worst_balance"].mask(few),
+        ),
+        balance=balance.assign(**gaps),
+        overlap=overlap,
+    )
