@@ -47,7 +47,7 @@ CASES = {
         lambda mass: np.full(mass.shape[1], 1e6),
     ),
     "label_error": (coverage_of_learned_effects, lambda inside, outside: np.zeros(len(inside))),
-    "gatekept": (false_alarms_between_learned_effects, lambda between, anywhere: between),
+    "intersection_union": (false_alarms_between_learned_effects, lambda between, anywhere: between),
     "remaining_bias": (
         coverage_after_mahalanobis_matching,
         lambda gap, influence: np.zeros(len(gap)),

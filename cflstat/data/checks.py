@@ -7,34 +7,47 @@ import numpy as np
 from cflstat._base.errors import CflstatError, listing
 from cflstat._base.folds import scatter
 from cflstat._base.spelling import arg
+from cflstat._base.notes import LevelsLackAnArm
 from cflstat.data.column import Column
 from cflstat.data.sample import Sample
 from cflstat.data.study import Study, StudyColumns
 from cflstat.data.table import Table
 
+# Each arm must reach every training set of the cross-fitting, with something left to hold out.
 _FEWEST_ARM_ROWS = 10
 _FEWEST_ARM_CLUSTERS = 3
+# The fewest rows in all, rows for each macrostate, and clusters. Comparing arms needs more.
+_FEWEST_TO_DESCRIBE = (20, 5, 4)
+_FEWEST_TO_COMPARE = (60, 20, 8)
+# A number with no more values than this may be a code for categories.
 _MOST_CODES = 12
-_SCREENED_ROWS = 5_000
-# True chances miss by so many standard errors about once in 10,000 studies. A miss that is
+# A first look at so many rows spares most covariates a pass over all of them.
+_SCREENED_ROWS, _SCREENED_VALUES = 5_000, 1_000
+# True propensities miss by so many standard errors about once in 10,000 studies. A miss that is
 # also under two points is rounding, or a few rows lost, and harms little.
 _CONTRADICTION = 4.0
 _HARMLESS_MISS = 0.02
+_ROUNDING = 1e-9
+# A level that expects so many rows of an arm has none by chance about once in 3,000 times.
+_CLEARLY_EXPECTED = 8
+# With more of a covariate missing, the rows that lack it can still be compared.
+_MOST_MISSING = 0.1
 
 
 def check_size(sample: Sample, k: int | None) -> None:
     """`k` is None where no macrostate is to be learned."""
     treated = sample.treatment is not None
-    needed = max(60, 20 * (k or 0)) if treated else max(20, 5 * (k or 0))
+    fewest_rows, rows_each, fewest = _FEWEST_TO_COMPARE if treated else _FEWEST_TO_DESCRIBE
+    needed = max(fewest_rows, rows_each * (k or 0))
     if len(sample) < needed and k is None:
         raise CflstatError(f"{len(sample):,} rows are too few: effects need at least {needed:,}.")
     if len(sample) < needed:
+        task = "learning and testing" if treated else "learning"
         raise CflstatError(
-            f"{len(sample):,} rows are too few: learning {'and testing ' * treated}macrostates"
+            f"{len(sample):,} rows are too few: {task} macrostates"
             f" with {arg('k', k)} needs at least {needed:,}. Supply more rows, or lower k."
         )
     clusters = len(sample) if sample.clusters is None else int(sample.clusters.max()) + 1
-    fewest = 8 if treated else 4
     if clusters < fewest:
         raise CflstatError(
             f"{clusters} clusters are too few: whole clusters are held out, which needs at least"
@@ -68,9 +81,9 @@ def check_arms(sample: Sample) -> None:
 
 
 def check_propensity(table: Table, study: Study, sample: Sample) -> None:
-    """Refuse known chances that the weighted assignment contradicts, in level or in slope.
+    """Refuse known propensities that the weighted assignment contradicts, in level or in slope.
 
-    Attrition is no fault of the chances, so it is enough that they suit either the rows in use or
+    Attrition is no fault of the propensities, so it is enough that they suit either the rows in use or
     those with and without an outcome together.
     """
     if study.propensity_column is None:
@@ -80,43 +93,43 @@ def check_propensity(table: Table, study: Study, sample: Sample) -> None:
     assert given.assigned is not None
     assert given.propensity is not None
     levels = factor.levels or ()
-    arm, chance = given.assigned.with_levels(levels).values, given.propensity.values
+    arm, propensity = given.assigned.with_levels(levels).values, given.propensity.values
     unit = np.arange(len(arm)) if given.cluster is None else given.cluster.codes
     weights = np.ones(len(arm)) if given.weights is None else given.weights.values
-    assigned = ~np.isnan(arm) & (chance > 0) & (chance < 1) & (unit >= 0) & (weights > 0)
+    assigned = ~np.isnan(arm) & (propensity > 0) & (propensity < 1) & (unit >= 0) & (weights > 0)
 
     def among(rows: np.ndarray) -> str:
-        return _contradiction(arm[rows], chance[rows], weights[rows], unit[rows])
+        return _contradiction(arm[rows], propensity[rows], weights[rows], unit[rows])
 
     if (found := among(assigned)) and among(sample.rows):
         raise CflstatError(
-            f"The propensity {study.propensity!r} is read as the chance of arm {levels[1]!r} of"
+            f"The propensity {study.propensity!r} is read as the probability of arm {levels[1]!r} of"
             f" {factor.name!r}, and the assignment contradicts it:"
-            f" {found}{'' if given.weights is None else ', by weight'}. If it is the chance of"
+            f" {found}{'' if given.weights is None else ', by weight'}. If it is the probability of"
             f" {levels[0]!r}, pass 1 minus it, or change {arg('reference')}."
         )
 
 
 def _contradiction(
-    arm: np.ndarray, chance: np.ndarray, weights: np.ndarray, unit: np.ndarray
+    arm: np.ndarray, propensity: np.ndarray, weights: np.ndarray, unit: np.ndarray
 ) -> str:
-    """Where the share treated misses its chance by too much, in words, or ""."""
+    """Where the share treated misses its propensity by too much, in words, or ""."""
     _, first, unit = np.unique(unit, return_index=True, return_inverse=True)
     whole_units = (arm == arm[first][unit]).all()
-    higher = chance > chance.mean() + 1e-9
-    parts = {"all rows": chance > 0, "its higher values": higher, "its lower values": ~higher}
+    higher = propensity > propensity.mean() + _ROUNDING
+    parts = {"all rows": propensity > 0, "its higher values": higher, "its lower values": ~higher}
     for name, rows in parts.items():
         mass = weights * rows
-        misses, spreads = (
-            np.bincount(unit, mass * (arm - chance)),
-            mass * np.sqrt(chance * (1 - chance)),
+        misses, deviations = (
+            np.bincount(unit, mass * (arm - propensity)),
+            mass * np.sqrt(propensity * (1 - propensity)),
         )
         if whole_units:  # each was assigned by one draw
-            variance = (np.bincount(unit, spreads) ** 2).sum()
+            variance = (np.bincount(unit, deviations) ** 2).sum()
         else:
-            variance = max(misses @ misses, spreads @ spreads)
+            variance = max(misses @ misses, deviations @ deviations)
         if abs(misses.sum()) > max(_CONTRADICTION * np.sqrt(variance), _HARMLESS_MISS * mass.sum()):
-            expected, found = (mass @ values / mass.sum() for values in (chance, arm))
+            expected, found = (mass @ values / mass.sum() for values in (propensity, arm))
             return f"over {name} it averages {expected:.2f}, but {found:.0%} are in that arm"
     return ""
 
@@ -131,21 +144,18 @@ def check_unrevealed(covariates: Sequence[Column], factor: Column) -> None:
             )
 
 
-def one_arm_levels(sample: Sample) -> Iterator[str]:
-    """A sentence for each covariate with levels that chance cannot have kept out of an arm."""
+def one_arm_levels(sample: Sample) -> Iterator[LevelsLackAnArm]:
+    """Each covariate with levels that chance cannot have kept out of an arm."""
     assigned = sample.assigned
     smallest = np.bincount(assigned).min() / len(sample)
     for covariate in sample.covariates:
         if (coded := _coded(covariate)) is None:
             continue
         counts = _cross_counts(coded, assigned)[1:]
-        lopsided = (counts.min(axis=1) == 0) & (counts.sum(axis=1) * smallest > 8)
+        lopsided = (counts.min(axis=1) == 0) & (counts.sum(axis=1) * smallest > _CLEARLY_EXPECTED)
         if lopsided.any() and sample.clusters is None:
             levels = [(coded.levels or ())[at] for at in np.flatnonzero(lopsided)]
-            yield (
-                f"Rows where {covariate.name!r} is {listing(levels)} lack an arm, so their effect"
-                " cannot be learned from them. Merge those levels with others or remove the rows."
-            )
+            yield LevelsLackAnArm(covariate.name, tuple(levels))
 
 
 def _reveals(covariate: Column, factor: Column) -> bool:
@@ -156,7 +166,7 @@ def _reveals(covariate: Column, factor: Column) -> bool:
     if (missing == control).all() or (missing != control).all():
         return True
     sides = [covariate.values[rows & ~missing] for rows in (control, ~control)]
-    if missing.mean() > 0.1 or min(map(len, sides)) == 0:
+    if missing.mean() > _MOST_MISSING or min(map(len, sides)) == 0:
         return False
     return bool(sides[0].max() < sides[1].min() or sides[1].max() < sides[0].min())
 
@@ -165,7 +175,7 @@ def _coded(covariate: Column) -> Column | None:
     """The covariate as a factor, if it is one or has only a few values."""
     if covariate.levels is not None:
         return covariate
-    if len(np.unique(covariate.values[:1_000])) > _MOST_CODES:
+    if len(np.unique(covariate.values[:_SCREENED_VALUES])) > _MOST_CODES:
         return None
     factor = covariate.as_factor()
     return factor if len(factor.levels or ()) <= _MOST_CODES else None

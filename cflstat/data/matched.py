@@ -7,6 +7,7 @@ import numpy as np
 
 from cflstat._base.errors import CflstatError
 from cflstat._base.spelling import arg, call
+from cflstat._base.notes import Note
 from cflstat.data.study import Study
 from cflstat.data.table import Table
 
@@ -22,7 +23,7 @@ class MatchedSample:
     study: Study
     excluded: dict[str, np.ndarray]
     reserved: tuple[str, ...]
-    notes: tuple[str, ...]
+    notes: tuple[Note, ...]
 
     def agreed_study(self, given: dict[str, Any]) -> Study:
         """The study, once the user's design options are found not to conflict with it."""

@@ -17,11 +17,12 @@ from cflstat.data.arms import control_arm, named_arm
 from cflstat.data.column import Column
 from cflstat.data.disclosure import people_of, with_rare_levels
 from cflstat.data.formula.design import Terms
+from cflstat.data.sampling import Sampling
 from cflstat.data.strata import merged_units, small_strata
-from cflstat.data.study import Study, StudyColumns, checked_chances
+from cflstat.data.study import Study, StudyColumns, checked_propensity
 from cflstat.data.table import Table
 
-MOST_BUNDLES = 100_000
+# Rare levels that hold less than this share of the rows can confound too little to matter.
 _NEGLIGIBLE_SHARE = 0.01
 LACKING_AN_ARM = "in strata that lack an arm"
 
@@ -64,6 +65,13 @@ class Sample:
         return self.arm if self.instrument is None else self.instrument.codes
 
     @property
+    def assigned_factor(self) -> Column:
+        """The column behind `assigned`, in a sample that has a treatment."""
+        factor = self.treatment if self.instrument is None else self.instrument
+        assert factor is not None
+        return factor
+
+    @property
     def units(self) -> np.ndarray:
         """Each row's independent unit, from 0: its small stratum, its cluster, or the row."""
         return self._clusters_or_rows if self.small_strata is None else self._units_in_strata
@@ -85,9 +93,8 @@ class Sample:
         return merged_units(self.small_strata, self._clusters_or_rows)
 
     @cached_property
-    def bundles(self) -> np.ndarray:
-        """Units, pooled where there are very many. Their sums show the same sampling error."""
-        return self.units % MOST_BUNDLES
+    def sampling(self) -> Sampling:
+        return Sampling(self.weights, self.units, self.small_strata)
 
     @property
     def stratum(self) -> np.ndarray:
@@ -100,9 +107,12 @@ class Sample:
         Small strata are left out: they are differenced away instead.
         """
         covariates = self._with_every_level
-        if self.strata is None or self.small_strata is None:
-            return covariates if self.strata is None else (*covariates, self.strata)
-        if (small := self.small_strata >= 0).all():
+        if self.strata is None:
+            return covariates
+        if self.small_strata is None:
+            return (*covariates, self.strata)
+        small = self.small_strata >= 0
+        if small.all():
             return covariates
         large = replace(self.strata, values=np.where(small, np.nan, self.strata.values))
         return (*covariates, large.as_factor())
@@ -134,15 +144,7 @@ class Sample:
         return np.bincount(cells, weights, strata * arms).reshape(strata, arms)
 
     def measures(self) -> list[Column]:
-        """The outcomes as numbers: a score for two or ordered levels, else each level's share."""
-        columns = []
-        for outcome in self.outcomes:
-            levels = outcome.levels or ()
-            if outcome.ordered and len(levels) > 2:
-                columns.append(Column(f"{outcome.name} (level number)", outcome.values + 1))
-            else:
-                columns += outcome.indicators(drop_first=len(levels) == 2)
-        return columns
+        return measures_of(self.outcomes)
 
     def take(self, rows: np.ndarray) -> "Sample":
         def subset(value: Any) -> Any:
@@ -158,6 +160,18 @@ class Sample:
             taken["clusters"] = np.unique(taken["clusters"], return_inverse=True)[1]
         taken["absorb"] = tuple(factor.as_factor() for factor in taken["absorb"])
         return replace(self, **taken)
+
+
+def measures_of(outcomes: Sequence[Column]) -> list[Column]:
+    """Outcomes as numbers: a score for two or ordered levels, else each level's indicator."""
+    columns = []
+    for outcome in outcomes:
+        levels = outcome.levels or ()
+        if outcome.ordered and len(levels) > 2:
+            columns.append(Column(f"{outcome.name} (level number)", outcome.values + 1))
+        else:
+            columns += outcome.indicators(drop_first=len(levels) == 2)
+    return columns
 
 
 def build_sample(
@@ -190,10 +204,10 @@ def build_sample(
         covariates=tuple(column.take(subset).trimmed() for column in covariates),
         weights=raw_weights / raw_weights.mean(),
         clusters=None if cluster is None else _cluster_codes(cluster.take(kept)),
-        treatment=treatment and _arms(treatment.take(subset), study.reference, table),
-        strata=strata and strata.take(kept).as_factor(),
-        propensity=None if propensity is None else checked_chances(propensity.take(kept)),
-        instrument=instrument and _instrument(instrument.take(kept), table),
+        treatment=None if treatment is None else _arms(treatment.take(subset), study, table),
+        strata=None if strata is None else strata.take(kept).as_factor(),
+        propensity=None if propensity is None else checked_propensity(propensity.take(kept)),
+        instrument=None if instrument is None else _instrument(instrument.take(kept), table),
         absorb=tuple(column.take(kept).as_factor() for column in given.absorb),
     )
     return sample, rows.account
@@ -272,11 +286,11 @@ def _check_arm_count(factor: Column, role: str) -> None:
         )
 
 
-def _arms(column: Column, reference: str | None, table: Table) -> Column:
+def _arms(column: Column, study: Study, table: Table) -> Column:
     factor = column.as_factor()
     _check_arm_count(factor, "treatment")
-    if reference is not None:
-        return _starting_with(named_arm(factor, reference, table), factor)
+    if study.reference is not None:
+        return _starting_with(named_arm(factor, study.reference, table), factor)
     control, caution = control_arm(factor, table)
     if caution:
         warnings.warn(caution, CflstatWarning, stacklevel=4)

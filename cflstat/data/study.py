@@ -1,4 +1,4 @@
-"""The design of a study: the columns that the user names for it, and their values."""
+"""The columns that the user names for a study, and their values. See `designs` for their use."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -32,12 +32,6 @@ class Study:
     matched: bool = False
     estimand: str | None = None
     crossings: dict[str, tuple[str, ...]] = field(default_factory=dict)
-
-    @property
-    def default_estimand(self) -> str:
-        """Overlap weights keep the errors of an estimated propensity small."""
-        estimated = self.propensity == "estimate" and not self.absorb
-        return self.estimand or ("overlap" if estimated else "ATE")
 
     @property
     def propensity_column(self) -> str | None:
@@ -164,7 +158,7 @@ def _numbers(table: Table, name: str | None, role: str) -> Column | None:
     return column
 
 
-def checked_chances(column: Column) -> np.ndarray:
+def checked_propensity(column: Column) -> np.ndarray:
     if outside := int(((column.values <= 0) | (column.values >= 1)).sum()):
         raise CflstatError(
             f"The propensity {column.name!r} is not strictly between 0 and 1 in {outside:,} rows,"

@@ -1,4 +1,4 @@
-"""Effects within groups and overall, withheld where the data cannot bear them."""
+"""Effects in the very groups that are printed, although those were learned from the same rows."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -6,57 +6,24 @@ from functools import cached_property
 
 import numpy as np
 
-from cflstat._base.errors import CflstatError
-from cflstat._base.spelling import arg, call
+from cflstat._base.reasons import Reasons
 from cflstat.data.sample import Sample
 from cflstat.infer import margins
-from cflstat.infer.covariance import Joint, Linearised, side_by_side
-from cflstat.infer.panel import panel_effects
+from cflstat.infer.covariance import TINY, InfluenceEstimate, VcovEstimate, stack
+from cflstat.infer.groups import Groups, dummies, group_sums
+from cflstat.infer.layout import Layout
+from cflstat.infer.population import ControlSums, GroupEffects, population_shares
 from cflstat.infer.ratios import Moment, group_ratios
-from cflstat.infer.regression.groups import dummies, regress_in_groups
-from cflstat.infer.regression.model import Controls, choose_vcov
-from cflstat.infer.scores import PanelScores, Scores
-from cflstat.infer.support import Doubts, poor_overlap, thin_cells, weak_instrument
+from cflstat.infer.scores import Scores
+from cflstat.infer.support import CellCounts, Support, poor_overlap, usual_value
 
 
 @dataclass(frozen=True, eq=False)
-class Groups:
-    """The rows that estimates are about. `labels` count from 0, with -1 for none.
-
-    Groups that were learned from these rows' outcomes also have `out_of_fold`: the label that the
-    same partition gives to a prediction made without the row. `from_effects` says that they were
-    learned from the scores themselves.
-    """
-
-    labels: np.ndarray
-    k: int
-    out_of_fold: np.ndarray | None = None
-    from_effects: bool = False
-
-    @property
-    def scored(self) -> np.ndarray:
-        """The labels under which the rows' own outcomes may be averaged."""
-        return self.labels if self.out_of_fold is None else self.out_of_fold
-
-    @property
-    def sizes(self) -> np.ndarray:
-        return np.bincount(self.labels.astype(np.intp) + 1, minlength=self.k + 1)[1:]
-
-    def take(self, rows: np.ndarray) -> "Groups":
-        out_of_fold = None if self.out_of_fold is None else self.out_of_fold[rows]
-        return replace(self, labels=self.labels[rows], out_of_fold=out_of_fold)
-
-    def totals(self, values: np.ndarray, labels: np.ndarray | None = None) -> np.ndarray:
-        slots = (self.labels if labels is None else labels).astype(np.intp) + 1
-        return np.bincount(slots, values, self.k + 1)[1:]
-
-
-@dataclass(frozen=True, eq=False)
-class Trial:
+class EffectEstimator:
     """Scores, groups and one estimand. Estimates run over the scores' columns, then the groups."""
 
     sample: Sample
-    scores: Scores | PanelScores
+    scores: Scores
     groups: Groups
     estimand: str
 
@@ -64,204 +31,155 @@ class Trial:
     def k(self) -> int:
         return self.groups.k
 
+    @property
+    def layout(self) -> Layout:
+        names = tuple(measure.name for measure in self.sample.measures())
+        return Layout(names, self.sample.arms, self.k)
+
+    def for_estimand(self, estimand: str) -> "EffectEstimator":
+        return self if estimand == self.estimand else replace(self, estimand=estimand)
+
     @cached_property
-    def pooled(self) -> "Trial":
+    def pooled(self) -> "EffectEstimator":
         """All rows as one group."""
         return replace(self, groups=Groups(np.zeros(len(self.sample), np.int8), 1))
 
     @cached_property
-    def overall(self) -> Linearised:
+    def overall(self) -> InfluenceEstimate:
         return self.pooled.effects()
-
-    def arm_scores(self, purpose: str) -> Scores:
-        """The scores, for a purpose that needs each arm's own outcomes."""
-        if isinstance(self.scores, PanelScores) or self.sample.instrument is not None:
-            option = "absorb=" if self.sample.absorb else "instrument="
-            raise CflstatError(
-                f"{purpose} needs each arm's own outcome level, which a fit with {option} does not"
-                f" estimate. Use {call('effects')} or {call('contrasts')}, or refit without it."
-            )
-        return self.scores
 
     def moments(self) -> list[Moment]:
         return [self.scores.moment(*column, self.estimand) for column in self.scores.columns]
 
-    def effects(self) -> Linearised:
-        """The effect in each group: for fixed groups, the mean of its doubly robust scores."""
-        sample, scores = self.sample, self.scores
-        if isinstance(scores, PanelScores):
-            found = self.of_groups(lambda own: panel_effects(sample, scores.outcomes, own, self.k))
-            return self.guarded(found)
-        found = self.guarded(self.ratios(self.moments()))
-        if self.groups.out_of_fold is None:
-            return found
-        # The true effects average to the overall one under the printed shares. So must these,
-        # whose out-of-fold shares differ a little. No contrast moves.
-        by_column = found.estimate.reshape(-1, self.k)
-        shortfall = self.overall.estimate - (by_column * self.shares()).sum(axis=1)
-        whole = found.usable.reshape(-1, self.k).all(axis=1) & self.overall.usable
-        return replace(found, estimate=(by_column + np.where(whole, shortfall, 0)[:, None]).ravel())
+    def effects(self) -> InfluenceEstimate:
+        """The effect in each group.
 
-    def ratios(self, moments: Sequence[Moment]) -> Linearised:
-        def estimate(labels: np.ndarray) -> Linearised:
-            return side_by_side([group_ratios(one, labels, self.k, self.sample) for one in moments])
-
-        return self.of_groups(estimate, moments)
-
-    def of_groups(
-        self, estimate: Callable[[np.ndarray], Linearised], moments: Sequence[Moment] = ()
-    ) -> Linearised:
-        """An estimator, which takes labels, applied so that it concerns the printed groups.
-
-        A row's own outcome counts under its out-of-fold label. What the models predict of the
-        `moments` owes nothing to that outcome, and counts under the printed label.
+        For groups fixed in advance it is the mean doubly robust score: the group average
+        treatment effect of Chernozhukov, Demirer, Duflo and Fernández-Val (2025). For learned ones,
+        see `for_printed_groups`.
         """
-        groups, found = self.groups, estimate(self.groups.scored)
-        if groups.out_of_fold is None:
-            return found
-        if groups.from_effects:
-            error = margins.label_error(estimate(groups.labels).estimate, found.estimate)
-            other = 0 if found.bias is None else found.bias
-            return replace(found, bias=np.copysign(np.hypot(error, other), error))
-        if not moments or any(one.predicted is None for one in moments):
-            return found
-        printed, scored = (self._predicted(moments, own) for own in (groups.labels, groups.scored))
-        return replace(found, estimate=found.estimate + printed - scored)
+        moments = self.moments()
 
-    def guarded(self, estimates: Linearised) -> Linearised:
-        """Withhold the effects, or only their intervals, that the rows cannot support."""
-        return self._doubts.guard(estimates)
+        def in_groups(labels: np.ndarray) -> InfluenceEstimate:
+            return self.scores.in_groups(self.sample, labels, self.k, moments)
+
+        effects = self.support.applied_to(self.for_printed_groups(in_groups, moments))
+        if self.groups.out_of_fold is None or not self.scores.collapsible:
+            return effects
+        return self._recentred(effects)
+
+    def ratios(self, moments: Sequence[Moment]) -> InfluenceEstimate:
+        """Other moments of the same rows, in the same groups."""
+
+        def in_groups(labels: np.ndarray) -> InfluenceEstimate:
+            sampling = self.sample.sampling
+            return stack([group_ratios(moment, labels, self.k, sampling) for moment in moments])
+
+        return self.for_printed_groups(in_groups, moments)
+
+    def for_printed_groups(
+        self, estimator: Callable[[np.ndarray], InfluenceEstimate], moments: Sequence[Moment]
+    ) -> InfluenceEstimate:
+        """An `estimator` for fixed labels, applied so that it concerns the printed groups.
+
+            theta = estimator(out-of-fold labels)
+                    + mean prediction under the printed labels - that under the out-of-fold labels
+
+        A row's own outcome counts only under its out-of-fold label, so it cannot pick its group.
+        What the models predict of the `moments` owes nothing to that outcome, and counts under the
+        printed label. Groups that were learned from the effects get `margins.label_error` instead
+        of the second line. The method is our own: see docs/inference.md.
+        """
+        groups = self.groups
+        estimates = estimator(groups.scored)
+        if groups.out_of_fold is None:
+            return estimates
+        if groups.from_effects:
+            error = margins.label_error(estimator(groups.labels).estimate, estimates.estimate)
+            other = 0 if estimates.bias is None else estimates.bias
+            return replace(estimates, bias=np.copysign(np.hypot(error, other), error))
+        if any(moment.predicted is None for moment in moments):
+            return estimates
+        printed = self._mean_prediction(moments, groups.labels)
+        out_of_fold = self._mean_prediction(moments, groups.out_of_fold)
+        return replace(estimates, estimate=estimates.estimate + printed - out_of_fold)
 
     @cached_property
-    def first_stage(self) -> Joint | None:
-        """The instrument's effect on uptake, in each group."""
-        if self.sample.instrument is None:
+    def support(self) -> Support:
+        """Which effects, or only their intervals, the rows cannot support."""
+        scores, groups, sample = self.scores, self.groups, self.sample
+        labellings = [groups.labels]
+        if groups.out_of_fold is not None:
+            labellings.append(groups.out_of_fold)
+        usual = [usual_value(outcome) for outcome in scores.outcomes]
+        units = np.arange(len(sample)) if sample.clusters is None else sample.units
+        counts = [CellCounts.of(scores, labels, self.k, units, usual) for labels in labellings]
+        return Support.of(scores.columns, counts, self.first_stage, self.poor_overlap())
+
+    def poor_overlap(self) -> Reasons:
+        weights, labels = self.sample.weights, self.groups.labels
+        return poor_overlap(self.scores, weights, labels, self.k, self.estimand)
+
+    @cached_property
+    def first_stage(self) -> VcovEstimate | None:
+        """The instrument's effect on the treatment taken, in each group."""
+        moment = self.scores.first_stage()
+        if moment is None:
             return None
-        moment = self.scores.partialled(0, 1).first_stage()
-        return group_ratios(moment, self.groups.scored, self.k, self.sample).joint()
+        return group_ratios(moment, self.groups.scored, self.k, self.sample.sampling).with_vcov()
 
-    def shares(self) -> np.ndarray:
-        """Columns by groups: each group's part of the population that the estimand describes."""
-        scores, weights = self._unblocked, self.sample.weights
-        masses = (weights * scores.denominator(arm, self.estimand) for _, arm in scores.columns)
-        totals = np.array([self.groups.totals(mass) for mass in masses])
-        return totals / totals.sum(axis=1, keepdims=True)
-
-    def control_means(self) -> np.ndarray:
-        """Columns by groups: the mean outcome of the untreated, weighted to that population."""
-        sample, scores, means = self.sample, self.scores, []
-        for measure, arm in scores.columns:
-            mass = control_weights(sample, scores, arm, self.estimand)
-            size = self.groups.totals(mass)
-            total = self.groups.totals(mass * scores.outcomes[measure])
-            means.append(total / np.where(size > 0, size, np.nan))
-        return np.array(means)
+    def described(self, effects: InfluenceEstimate) -> GroupEffects:
+        """Estimates for these groups, with the groups' shares and control means."""
+        weights, labels = self.sample.weights, self.groups.labels
+        controls = ControlSums.of(self.scores, weights, labels, self.k, self.estimand)
+        return GroupEffects.of(effects.with_vcov(), self._population, controls)
 
     def membership(self, arm: int | None = None) -> np.ndarray:
-        """Rows by groups: each row's weight in the effect of `arm`, or its mean over arms."""
-        scores, arms = self._unblocked, range(1, len(self.sample.arms)) if arm is None else [arm]
+        """Rows by groups: each row's weight in the effect of `arm`, or its mean over the arms."""
+        scores = self.scores.ignoring_strata()
+        arms = range(1, len(self.sample.arms)) if arm is None else [arm]
         total = np.zeros((len(self.sample), self.k))
         for one in arms:
-            mass = self.sample.weights * scores.population(one, self.estimand)
-            if isinstance(scores, Scores) and scores.uptake is not None:
-                lift = scores.uptake[:, 1] - scores.uptake[:, 0]
-                mass = mass * np.maximum(lift * np.sign(lift.sum()), 1e-6)
-            own = dummies(self.groups.labels, self.k) * mass[:, None]
-            total += own / np.maximum(own.sum(axis=0), 1e-300)
+            weights = self.sample.weights * scores.membership(one, self.estimand)
+            by_group = dummies(self.groups.labels, self.k) * weights[:, None]
+            total += by_group / np.maximum(by_group.sum(axis=0), TINY)
         return total / len(arms)
 
     def row_scores(self) -> np.ndarray:
         """Columns by rows: scores whose weighted mean is the ATE.
 
-        A ratio, as with an instrument, has the score effect + (N - effect * D) / mean(D), which is
-        the doubly robust N itself where D is 1.
+            score = theta + (N - theta D) / mean(D)
+
+        That linearises a ratio, as with an instrument. Where D is 1 it is the doubly robust N.
         """
-        scores, weights, rows = self._unblocked, self.sample.weights, []
+        scores, weights, rows = self.scores.ignoring_strata(), self.sample.weights, []
         for column in scores.columns:
             moment = scores.moment(*column, "ATE")
-            top, bottom = (
-                np.average(terms, weights=weights)
-                for terms in (moment.numerator, moment.denominator)
-            )
-            effect = top / bottom
-            rows.append(effect + (moment.numerator - effect * moment.denominator) / bottom)
+            mean_denominator = np.average(moment.denominator, weights=weights)
+            theta = np.average(moment.numerator, weights=weights) / mean_denominator
+            rows.append(theta + (moment.numerator - theta * moment.denominator) / mean_denominator)
         return np.array(rows)
 
-    @property
-    def _unblocked(self) -> Scores | PanelScores:
-        """The scores with every arm's rows in the population, as outside small strata."""
-        scores = self.scores
-        return replace(scores, blocked=False) if isinstance(scores, Scores) else scores
-
-    def _predicted(self, moments: Sequence[Moment], labels: np.ndarray) -> np.ndarray:
-        weights, totals = self.sample.weights, self.groups.totals
-        top = [totals(weights * one.predicted, labels) for one in moments]
-        bottom = [totals(weights * one.denominator, labels) for one in moments]
-        return np.ravel(top) / np.maximum(np.ravel(bottom), 1e-300)
-
     @cached_property
-    def _doubts(self) -> Doubts:
-        sample, scores, groups = self.sample, self.scores, self.groups
-        labels = [groups.labels] if groups.out_of_fold is None else [groups.labels, groups.scored]
-        thin = (
-            thin_cells(sample, scores.outcomes[measure], arm, labels, self.k)
-            for measure, arm in scores.columns
-        )
-        doubts = Doubts.of(thin, weak_instrument(self.first_stage, self.k))
-        if isinstance(scores, PanelScores):
-            return doubts
-        return doubts.also(poor_overlap(sample, scores, groups.labels, self.k, self.estimand))
+    def _population(self) -> np.ndarray:
+        """Columns by groups: the weight of the population that the estimand describes."""
+        scores, weights = self.scores.ignoring_strata(), self.sample.weights
+        denominators = (scores.denominator(arm, self.estimand) for _, arm in scores.columns)
+        return np.array([group_sums(self.groups.labels, self.k, weights * d) for d in denominators])
 
+    def _recentred(self, effects: InfluenceEstimate) -> InfluenceEstimate:
+        """Shifted alike, so that they average to the overall effect under the printed shares.
 
-def control_weights(
-    sample: Sample, scores: Scores | PanelScores, arm: int, estimand: str
-) -> np.ndarray:
-    if isinstance(scores, Scores) and sample.instrument is None:
-        return sample.weights * scores.balancing(arm, 0, estimand)
-    return sample.weights * (sample.arm == 0)
+        The true effects do so. The out-of-fold shares differ a little. No contrast moves.
+        """
+        by_column = effects.estimate.reshape(-1, self.k)
+        average = (by_column * population_shares(self._population)).sum(axis=1)
+        complete = effects.usable.reshape(-1, self.k).all(axis=1) & self.overall.usable
+        shift = np.where(complete, self.overall.estimate - average, 0)
+        return replace(effects, estimate=(by_column + shift[:, None]).ravel())
 
-
-def macrostate_adjusted(trial: Trial, vcov: str | None) -> Joint:
-    """Regress on the arms and out-of-fold macrostate dummies, in place of the covariates.
-
-    Known chances enter as inverse-probability weights, and strata as fixed effects.
-    """
-    sample, scores = trial.sample, trial.scores
-    if isinstance(scores, Scores) and scores.known:
-        own = scores.chances[np.arange(len(sample)), scores.assigned]
-        shares = np.bincount(scores.assigned, sample.weights) / sample.weights.sum()
-        sample = replace(sample, weights=sample.weights * shares[scores.assigned] / own)
-    if sample.strata is not None:
-        sample = replace(sample, absorb=(*sample.absorb, sample.strata), strata=None)
-    kind, everyone = choose_vcov(vcov, sample), np.ones((len(sample), 1))
-    wanted = np.eye(len(sample.arms) - 1)
-    controls = Controls(np.hstack([everyone, dummies(trial.groups.scored, trial.k)]))
-    fits = [regress_in_groups(sample, y, everyone, controls, kind) for y in scores.outcomes]
-    if kind != "classical":
-        found = side_by_side([fit.linearised(wanted) for fit in fits])
-        return replace(trial, estimand="overlap").pooled.guarded(found).joint()
-    if len(fits) > 1:
-        raise CflstatError(
-            f"Classical errors describe one outcome. Use {arg('vcov', 'HC3')} for several."
-        )
-    return fits[0].joint(wanted)
-
-
-def log_ratios(trial: Trial) -> Linearised:
-    """In each group, log(1 + effect / control mean), by the delta method."""
-    scores, effect = trial.arm_scores("A relative effect"), trial.effects()
-    control = trial.ratios(
-        [
-            scores.arm_mean(scores.outcomes[m], scores.means[m, :, 0], arm, 0, trial.estimand)
-            for m, arm in scores.columns
-        ]
-    )
-    count = len(effect.estimate)
-    means = side_by_side([effect, control]).combine(np.kron([[1, 1], [0, 1]], np.eye(count)))
-    clear = means.estimate > 2 * np.linalg.norm(means.influence, axis=0)
-    positive = clear[:count] & clear[count:]
-    high, low = np.where(positive, means.estimate.reshape(2, count), 1)
-    logs = means.combine(np.hstack([np.diag(1 / high), np.diag(-1 / low)]))
-    logs = replace(logs, estimate=np.log(high / low), df=effect.df)
-    reasons = np.where(positive, "", "an arm's mean is not clearly above zero").tolist()
-    return trial.guarded(logs.withholding(reasons, estimates_too=True))
+    def _mean_prediction(self, moments: Sequence[Moment], labels: np.ndarray) -> np.ndarray:
+        weights, k = self.sample.weights, self.k
+        predicted = [group_sums(labels, k, weights * moment.predicted) for moment in moments]
+        population = [group_sums(labels, k, weights * moment.denominator) for moment in moments]
+        return np.ravel(predicted) / np.maximum(np.ravel(population), TINY)

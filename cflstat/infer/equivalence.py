@@ -3,7 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from cflstat.infer.covariance import Linearised, holm, upper_p
+from cflstat.infer.covariance import Linearised
+from cflstat.infer.intervals import holm, upper_p
 
 # A pair whose p-value passes this is plainly beyond the margin, and costs the others no power.
 _HOPELESS = 0.999

@@ -6,14 +6,17 @@ elsewhere multiplies a variance or caps a leverage or a number of degrees of fre
 
 import numpy as np
 
+from cflstat.infer.covariance import TINY
 
-def degrees_of_freedom(mass: np.ndarray) -> np.ndarray:
-    """Satterthwaite's (sum m)^2 / sum m^2, less one for the mean. `mass` is units by estimates.
 
-    m is the part of the variance that a unit's weights alone would give it. Equal rows give
-    n - 1. A few large clusters, a small arm or one heavy weight give fewer.
+def degrees_of_freedom(variance_weights: np.ndarray) -> np.ndarray:
+    """Satterthwaite's (1946) (sum m)^2 / sum m^2, less one for the mean.
+
+    m, units by estimates, is the part of the variance that a unit's weights alone would give it.
+    Equal rows give n - 1. A few large clusters, a small arm or one heavy weight give fewer.
     """
-    return mass.sum(axis=0) ** 2 / (np.einsum("uk,uk->k", mass, mass) + 1e-300) - 1
+    squares = np.einsum("uk,uk->k", variance_weights, variance_weights)
+    return variance_weights.sum(axis=0) ** 2 / (squares + TINY) - 1
 
 
 def label_error(in_sample: np.ndarray, out_of_fold: np.ndarray) -> np.ndarray:
@@ -21,17 +24,17 @@ def label_error(in_sample: np.ndarray, out_of_fold: np.ndarray) -> np.ndarray:
 
     The out-of-fold labels depend on other folds' scores, and theirs on this fold's. The two
     cross terms of each pair of rows are then alike, which can double the variance. The same
-    pairs, and each row's own pull on its label, make the gap: it vanishes as the labels settle.
+    pairs, and each row's own influence on its label, make the gap: it vanishes as the labels settle.
     Its square is added to the variance, at the half that the ablation finds to be enough.
     """
     return np.nan_to_num(in_sample - out_of_fold) / 2
 
 
-def gatekept(between_groups: float, any_heterogeneity: float) -> float:
+def intersection_union(between_groups: float, any_heterogeneity: float) -> float:
     """The p-value for equal effects in groups that were learned from the effects themselves.
 
     The groups can differ only if the effect varies at all, so requiring both tests to reject keeps
-    the level of the second under a constant effect (an intersection-union test).
+    the level of the second under a constant effect (Berger 1982).
     """
     return max(between_groups, any_heterogeneity)
 

@@ -5,45 +5,27 @@ from dataclasses import replace
 import numpy as np
 
 from cflstat._base.errors import CflstatError
-from cflstat.infer.covariance import Joint, side_by_side
-from cflstat.infer.effects import Trial
-from cflstat.infer.regression.groups import GroupRegression, regress_in_groups
-from cflstat.infer.regression.model import Controls, choose_vcov, regress
-from cflstat.infer.scores import Scores
+from cflstat.infer.covariance import VcovEstimate
+from cflstat.infer.effects import EffectEstimator
+
+# With fewer, leverage is so high that robust standard errors mean little.
+_FEWEST_ROWS_A_TERM = 5
 
 
-def project(trial: Trial, design: np.ndarray) -> Joint:
-    """Coefficients on `design` (rows by terms, NaN where missing), for each score column."""
-    rows = np.flatnonzero(~np.isnan(design).any(axis=1))
-    if len(rows) < 5 * design.shape[1]:
+def best_linear_projection(estimator: EffectEstimator, terms: np.ndarray) -> VcovEstimate:
+    """The b that minimises E[(tau(X) - x'b)^2] in the estimand's population, for each column.
+
+    It regresses the doubly robust scores on x (Semenova and Chernozhukov 2021). `terms` holds x as
+    rows by terms, with NaN in the rows to leave out.
+    """
+    rows, count = np.flatnonzero(~np.isnan(terms).any(axis=1)), terms.shape[1]
+    if len(rows) < _FEWEST_ROWS_A_TERM * count:
         raise CflstatError(
-            f"Only {len(rows):,} rows have all {design.shape[1] - 1} terms. Name fewer covariates."
+            f"Only {len(rows):,} rows have all {count - 1} terms. Name fewer covariates."
         )
-    sample, scores, design = trial.sample, trial.scores, design[rows]
+    sample = estimator.sample
     if sample.small_strata is not None:
         sample = replace(sample, clusters=sample.units, strata=None)
-    sample = sample.take(rows)
-    terms = design.shape[1]
-    if not isinstance(scores, Scores):
-        controls = Controls.of_covariates(sample).beside(design)
-        vcov = choose_vcov(None, sample, controls)
-        wanted = np.eye(terms * (len(sample.arms) - 1))
-        fits = [regress_in_groups(sample, y[rows], design, controls, vcov) for y in scores.outcomes]
-    else:
-        wanted, fits = np.eye(terms), []
-        controls, vcov = Controls(design[:, :0]), choose_vcov(None, sample)
-        for column in scores.columns:
-            if trial.estimand == "overlap":
-                one = scores.partialled(*column)
-                instrument, treatment, outcome = one.assignment, one.treatment, one.outcome
-            else:
-                moment = scores.moment(*column, trial.estimand)
-                treatment, outcome = moment.denominator, moment.numerator
-                instrument = np.ones(len(outcome))
-            regressors, plain = design * treatment[rows, None], (instrument == treatment).all()
-            instruments = None if plain else design * instrument[rows, None]
-            fit = regress(sample, outcome[rows], regressors, instruments, controls, vcov)
-            fits.append(GroupRegression(fit, "earlier terms determine it"))
-    estimates = side_by_side([fit.linearised(wanted) for fit in fits])
-    reasons = [reason for reason in trial.overall.withheld for _ in range(terms)]
-    return estimates.withholding(reasons).joint()
+    slopes = estimator.scores.projection(sample.take(rows), rows, terms[rows], estimator.estimand)
+    reasons = [reason for reason in estimator.overall.withheld for _ in range(count)]
+    return slopes.withholding(reasons).with_vcov()

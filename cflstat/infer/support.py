@@ -1,146 +1,173 @@
-"""Reasons to withhold a group's effect."""
+"""Whether a group's rows can support its effect. The counts of two sets of rows add up."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import TypeVar
 
 import numpy as np
 
-from cflstat._base.spelling import arg
-from cflstat.data.sample import Sample
-from cflstat.infer.covariance import Joint, Linearised
+from cflstat._base.reasons import Cause, Reason, Reasons, first_reason
+from cflstat.infer.covariance import TINY, Estimate, VcovEstimate
+from cflstat.infer.groups import group_sums
 from cflstat.infer.scores import Scores
 
+# With fewer rows in an arm its variance is too uncertain for a t interval.
 FEWEST_ARM_ROWS = 5
+# Cochran's (1954) rule for the normal approximation to a count.
 FEWEST_EVENTS = 5
+# Staiger and Stock's (1997) rule of thumb.
 WEAKEST_FIRST_STAGE = 10
-# A row has almost no counterpart in an arm whose chance is below this, and below a tenth of that
-# arm's share. An effect is withheld when more than a tenth of its population is like that.
-LEAST_CHANCE = 0.02
-MOST_UNMATCHED = 0.1
-POOR_OVERLAP = "poor overlap"
-_Estimates = TypeVar("_Estimates", Joint, Linearised)
+# Past this share of a population without counterparts, its effect is mostly extrapolation.
+MOST_WITHOUT_COUNTERPARTS = 0.1
+# A squared t statistic this large means a standard error of rounding error: everyone complies.
+_PERFECT_COMPLIANCE = 1e20
+_Estimates = TypeVar("_Estimates", bound=Estimate)
+
+
+@dataclass(frozen=True, eq=False)
+class CellCounts:
+    """Assigned arms by groups: the rows, and the lowest and highest unit among them.
+
+    `events` is measures by arms by groups. It counts the rows whose outcome is not the measure's
+    `usual_value`, and is infinite for a measure that has none.
+    """
+
+    rows: np.ndarray
+    lowest_unit: np.ndarray
+    highest_unit: np.ndarray
+    events: np.ndarray
+
+    @classmethod
+    def of(
+        cls,
+        scores: Scores,
+        labels: np.ndarray,
+        k: int,
+        units: np.ndarray,
+        usual: Sequence[float | None],
+    ) -> "CellCounts":
+        cell, cells = scores.assigned * (k + 1) + labels + 1, scores.arms * (k + 1)
+
+        def table(counts: np.ndarray) -> np.ndarray:
+            return counts.reshape(scores.arms, k + 1)[:, 1:]
+
+        lowest, highest = np.full(cells, np.iinfo(np.intp).max), np.full(cells, -1)
+        np.minimum.at(lowest, cell, units)
+        np.maximum.at(highest, cell, units)
+        events = np.full((len(usual), scores.arms, k), np.inf)
+        for measure, value in enumerate(usual):
+            if value is not None:
+                events[measure] = table(np.bincount(cell, scores.outcomes[measure] != value, cells))
+        return cls(table(np.bincount(cell, None, cells)), table(lowest), table(highest), events)
+
+    def __add__(self, other: "CellCounts") -> "CellCounts":
+        return CellCounts(
+            self.rows + other.rows,
+            np.minimum(self.lowest_unit, other.lowest_unit),
+            np.maximum(self.highest_unit, other.highest_unit),
+            self.events + other.events,
+        )
+
+    def pooled(self) -> "CellCounts":
+        """All groups as one."""
+        return CellCounts(
+            self.rows.sum(axis=-1, keepdims=True),
+            self.lowest_unit.min(axis=-1, keepdims=True),
+            self.highest_unit.max(axis=-1, keepdims=True),
+            self.events.sum(axis=-1, keepdims=True),
+        )
 
 
 @dataclass(frozen=True)
-class Doubts:
-    """For each effect, a reason to give no estimate, and one to give no interval, or ""."""
+class Support:
+    """For each effect, any reason to give no estimate, and any to give no interval."""
 
-    no_estimate: tuple[str, ...]
-    no_interval: tuple[str, ...]
+    no_estimate: Reasons
+    no_interval: Reasons
 
     @classmethod
-    def of(cls, thin: Iterable[tuple[list[str], list[str]]], weak: list[str]) -> "Doubts":
-        """From each column's `thin_reasons`, and the groups' `weak_instrument`."""
-        no_estimate: list[str] = []
-        no_interval: list[str] = []
-        for empty, rare in thin:
-            no_estimate += [first or second for first, second in zip(empty, weak, strict=True)]
-            no_interval += rare
-        return cls(tuple(no_estimate), tuple(no_interval))
+    def of(
+        cls,
+        columns: Sequence[tuple[int, int]],
+        counts: Sequence[CellCounts],
+        first_stage: VcovEstimate | None,
+        overlap: Reasons,
+    ) -> "Support":
+        """A group must pass under each of the labellings in `counts`."""
+        k = counts[0].rows.shape[1]
+        weak = weak_instrument(first_stage, k) * len(columns)
+        small = [reason for _, arm in columns for reason in _small_arm(counts, arm)]
+        rare = [reason for column in columns for reason in _rare_outcome(counts, *column)]
+        return cls(tuple(map(first_reason, small, weak, overlap)), tuple(rare))
 
-    def also(self, reasons: Sequence[str]) -> "Doubts":
-        """With further reasons to give no estimate, where there was none."""
-        pairs = zip(self.no_estimate, reasons, strict=True)
-        return replace(self, no_estimate=tuple(first or second for first, second in pairs))
-
-    def guard(self, estimates: _Estimates) -> _Estimates:
-        doubted = estimates.withholding(self.no_interval)
-        return doubted.withholding(self.no_estimate, estimates_too=True)
-
-
-def thin_cells(
-    sample: Sample, outcome: np.ndarray, arm: int, labels: Sequence[np.ndarray], k: int
-) -> tuple[list[str], list[str]]:
-    """For each group, a reason to give no estimate, and one to give no interval, or "".
-
-    The group must pass under each labelling in `labels`.
-    """
-    sides = [np.flatnonzero(sample.assigned == side) for side in (0, arm)]
-
-    def counts(rows: np.ndarray) -> np.ndarray:
-        """Labellings by groups."""
-        return np.array([np.bincount(own[rows] + 1, minlength=k + 1)[1:] for own in labels])
-
-    def clusters(rows: np.ndarray) -> np.ndarray:
-        cells = (np.unique(sample.units[rows] * (k + 1) + own[rows] + 1) for own in labels)
-        return np.array([np.bincount(own % (k + 1), minlength=k + 1)[1:] for own in cells])
-
-    rows = np.array([counts(side) for side in sides])
-    units = rows if sample.clusters is None else np.array([clusters(side) for side in sides])
-    usual, events = usual_value(outcome), None
-    if usual is not None:
-        events = counts(np.concatenate([s[outcome[s] != usual] for s in sides])).min(axis=0)
-    return thin_reasons(rows.min(axis=1), units.min(axis=(0, 1)), events)
+    def applied_to(self, estimates: _Estimates) -> _Estimates:
+        without_intervals = estimates.withholding(self.no_interval)
+        return without_intervals.withholding(self.no_estimate, estimates_too=True)
 
 
 def usual_value(outcome: np.ndarray) -> float | None:
-    """The value that most rows have, if there is one. Any other is an event."""
-    middle = float(np.median(outcome))
-    return middle if np.mean(outcome == middle) >= 0.5 else None
+    """The value that at least half of the rows have, if there is one. Any other is an event."""
+    median = float(np.median(outcome))
+    return median if np.mean(outcome == median) >= 0.5 else None
 
 
-def thin_reasons(
-    rows: np.ndarray, units: np.ndarray, events: np.ndarray | None
-) -> tuple[list[str], list[str]]:
-    """`rows` is the two arms by groups; `units` counts those of the arm that has fewer."""
-    smaller = rows.min(axis=0)
-    empty = [
-        f"an arm has too few rows there ({size:.0f})" if size < FEWEST_ARM_ROWS
-        else "an arm is in fewer than two independent units there" if fewest < 2
-        else ""
-        for size, fewest in zip(smaller, units, strict=True)
-    ]  # fmt: skip
-    if events is None:
-        return empty, [""] * len(empty)
-    expected = smaller * events / np.maximum(rows.sum(axis=0), 1)
-    rare = f"the outcome is rare there: the smaller arm expects under {FEWEST_EVENTS} events"
-    return empty, [rare * bool(count < FEWEST_EVENTS) for count in expected]
-
-
-def scarce_arms(scores: Scores) -> np.ndarray:
-    """Rows by arms: where a row has almost no counterpart in the arm."""
-    shares = np.bincount(scores.assigned) / len(scores.assigned)
-    return scores.chances < np.minimum(LEAST_CHANCE, shares / 10)
-
-
-def poor_overlap(
-    sample: Sample, scores: Scores, labels: np.ndarray, k: int, estimand: str
-) -> list[str]:
-    """For each column and group, a reason why the estimand's population lacks counterparts."""
-    if scores.known or estimand == "overlap":
-        return [""] * (k * len(scores.columns))
-    scarce, slots, reasons = scarce_arms(scores), labels.astype(np.intp) + 1, []
-    others = "'overlap' or 'ATT'" if estimand == "ATE" else "'overlap'"
-    for _, arm in scores.columns:
-        needed = {"ATE": [0, arm], "ATT": [0], "ATC": [arm]}[estimand]
-        mass = sample.weights * scores.population(arm, estimand)
-        lacking, total = (
-            np.bincount(slots, own, k + 1)[1:]
-            for own in (mass * scarce[:, needed].any(axis=1), mass)
-        )
-        reasons += [
-            f"{POOR_OVERLAP}: {share:.0%} of the population has almost no counterpart in the other"
-            f" arm; use {arg('estimand', others)}"
-            if share > MOST_UNMATCHED
-            else ""
-            for share in lacking / np.maximum(total, 1e-300)
-        ]
+def _small_arm(counts: Sequence[CellCounts], arm: int) -> list[Reason | None]:
+    sides = [0, arm]
+    smaller = np.min([one.rows[sides] for one in counts], axis=(0, 1))
+    several = [one.highest_unit[sides] > one.lowest_unit[sides] for one in counts]
+    reasons: list[Reason | None] = []
+    for rows, several_units in zip(smaller, np.all(several, axis=(0, 1)), strict=True):
+        if rows < FEWEST_ARM_ROWS:
+            reasons.append(Reason(Cause.SMALL_ARM, int(rows)))
+        elif not several_units:
+            reasons.append(Reason(Cause.ARM_IN_ONE_UNIT))
+        else:
+            reasons.append(None)
     return reasons
 
 
-def first_stage_f(first_stage: Joint) -> np.ndarray:
-    """Infinite where everyone complies."""
-    variance = np.diag(first_stage.covariance)
+def _rare_outcome(counts: Sequence[CellCounts], measure: int, arm: int) -> list[Reason | None]:
+    """Where the smaller arm expects too few events, at the rate of both arms together."""
+    sides = [0, arm]
+    rows = np.min([one.rows[sides] for one in counts], axis=0)
+    events = np.min([one.events[measure, sides].sum(axis=0) for one in counts], axis=0)
+    if np.isinf(events).all():
+        return [None] * len(events)
+    expected = rows.min(axis=0) * events / np.maximum(rows.sum(axis=0), 1)
+    return [Reason(Cause.RARE_OUTCOME) if count < FEWEST_EVENTS else None for count in expected]
+
+
+def poor_overlap(
+    scores: Scores, weights: np.ndarray, labels: np.ndarray, k: int, estimand: str
+) -> Reasons:
+    """For each column and group, whether too much of its population lacks counterparts."""
+    assignment = scores.assignment
+    if assignment is None or assignment.known or estimand == "overlap":
+        return (None,) * (k * len(scores.columns))
+    scarce = assignment.scarce_arms()
+    reasons: list[Reason | None] = []
+    for _, arm in scores.columns:
+        needed_arms = {"ATE": [0, arm], "ATT": [0], "ATC": [arm]}[estimand]
+        population = weights * scores.population(arm, estimand)
+        lacking = group_sums(labels, k, population * scarce[:, needed_arms].any(axis=1))
+        for share in lacking / np.maximum(group_sums(labels, k, population), TINY):
+            poor = share > MOST_WITHOUT_COUNTERPARTS
+            reasons.append(Reason(Cause.POOR_OVERLAP, float(share), estimand) if poor else None)
+    return tuple(reasons)
+
+
+def first_stage_f(first_stage: VcovEstimate) -> np.ndarray:
+    """The squared robust t statistic of the first stage. It is infinite where everyone complies."""
+    variance = np.diag(first_stage.vcov)
     squared = np.nan_to_num(first_stage.estimate) ** 2
-    return np.where(squared > 1e20 * variance, np.inf, squared / np.maximum(variance, 1e-300))
+    perfect = squared > _PERFECT_COMPLIANCE * variance
+    return np.where(perfect, np.inf, squared / np.maximum(variance, TINY))
 
 
-def weak_instrument(first_stage: Joint | None, k: int) -> list[str]:
+def weak_instrument(first_stage: VcovEstimate | None, k: int) -> Reasons:
     if first_stage is None:
-        return [""] * k
-    return [
-        f"the instrument is weak (first-stage F = {f:.1f}, under {WEAKEST_FIRST_STAGE})"
-        * bool(f < WEAKEST_FIRST_STAGE)
+        return (None,) * k
+    return tuple(
+        Reason(Cause.WEAK_INSTRUMENT, float(f)) if f < WEAKEST_FIRST_STAGE else None
         for f in first_stage_f(first_stage)
-    ]
+    )

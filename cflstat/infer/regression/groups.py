@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from cflstat._base.reasons import Cause, Reason
 from cflstat.data.formula.design import MOST_NARROW_COLUMNS, check_dummies
 from cflstat.data.sample import Sample
 from cflstat.infer.covariance import Joint, Linearised
 from cflstat.infer.regression.model import Controls, Regression, regress
 
-NO_COMPARISON = "the arms cannot be compared there"
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,7 +20,7 @@ class GroupRegression:
     """
 
     regression: Regression
-    collinear: str = NO_COMPARISON
+    collinear: Cause = Cause.ARMS_NOT_COMPARABLE
 
     def linearised(self, combinations: np.ndarray) -> Linearised:
         matrix, reasons = self._placed(combinations)
@@ -32,10 +32,10 @@ class GroupRegression:
         joint = self.regression.fit.joint(self.regression.vcov, matrix)
         return joint.withholding(reasons, estimates_too=True)
 
-    def _placed(self, combinations: np.ndarray) -> tuple[np.ndarray, list[str]]:
+    def _placed(self, combinations: np.ndarray) -> tuple[np.ndarray, list[Reason | None]]:
         matrix, lost = self.regression.placed(combinations)
         matrix[lost] = np.eye(matrix.shape[1])[0]  # any stand-in: the result is withheld
-        return matrix, [self.collinear if one else "" for one in lost]
+        return matrix, [Reason(self.collinear) if one else None for one in lost]
 
 
 def regress_in_groups(
@@ -50,10 +50,6 @@ def regress_in_groups(
     return GroupRegression(
         regress(sample, outcome, crossed(sample.arm), instruments, controls, vcov)
     )
-
-
-def dummies(labels: np.ndarray, k: int) -> np.ndarray:
-    return (labels[:, None] == np.arange(k)).astype(float)
 
 
 def check_group_dummies(sample: Sample, groups: int) -> None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import solve_triangular
 
+from cflstat._base.reasons import Cause, Reason
 from cflstat.infer.covariance import Joint, Linearised
 from cflstat.infer.regression.qr import times, triangle
 
@@ -39,14 +40,14 @@ class LeastSquares:
         df, count = self._residual_df, len(combinations)
         covariance = self.residuals @ self.residuals / df * levers.T @ levers
         return Joint(
-            combinations @ self.coefficients, np.full(count, df), ("",) * count, covariance
+            combinations @ self.coefficients, np.full(count, df), (None,) * count, covariance
         )
 
     def linearised(self, kind: str, combinations: np.ndarray) -> Linearised:
         frame, levers = self._whitened(combinations)
         rows, clusters = len(frame), self.units.max() + 1
         df = np.full(len(combinations), float(self._residual_df))
-        reasons = np.full(len(combinations), "", dtype=object)
+        reasons = np.full(len(combinations), None, dtype=object)
         if kind == "CR2" and clusters < rows:
             influence, df = self._bias_reduced(frame, levers, -0.5, self.weights)
         elif kind == "jackknife" and clusters < rows:
@@ -65,10 +66,10 @@ class LeastSquares:
             exact = free < 1e-9
             influence /= np.where(exact, np.inf, free)[:, None] ** (0.5 if kind == "CR2" else 1)
             leaning = ((frame[exact] @ levers) ** 2).sum(axis=0) > 1e-9 * (levers**2).sum(axis=0)
-            reasons[leaning] = "it rests on a row that the regression fits exactly"
+            reasons[leaning] = Reason(Cause.LEVERAGE_OF_ONE)
         if kind == "jackknife":
             influence *= np.sqrt((clusters - 1) / clusters)
-        reasons[~(df > 0.99) | ~influence.any(axis=0)] = "it rests on too few independent units"
+        reasons[~(df > 0.99) | ~influence.any(axis=0)] = Reason(Cause.TOO_FEW_UNITS)
         estimate = combinations @ self.coefficients
         return Linearised(estimate, np.fmax(df, 1), tuple(reasons), influence)
 

@@ -1,0 +1,27 @@
+"""The regression behind a best linear projection of scores."""
+
+import numpy as np
+
+from cflstat._base.reasons import Cause
+from cflstat.data.sample import Sample
+from cflstat.infer.covariance import InfluenceEstimate
+from cflstat.infer.regression.groups import GroupRegression
+from cflstat.infer.regression.model import Controls, choose_vcov, regress
+
+
+def project_ratio(
+    sample: Sample,
+    terms: np.ndarray,
+    outcome: np.ndarray,
+    treatment: np.ndarray,
+    instrument: np.ndarray,
+) -> InfluenceEstimate:
+    """Solve sum w z x (y - d x'b) = 0 for b, where x is a row of `terms`.
+
+    That is least squares of y on d x if z is d, and otherwise has the instruments z x.
+    """
+    regressors = terms * treatment[:, None]
+    instruments = None if (instrument == treatment).all() else terms * instrument[:, None]
+    no_controls = Controls(terms[:, :0])
+    fit = regress(sample, outcome, regressors, instruments, no_controls, choose_vcov(None, sample))
+    return GroupRegression(fit, Cause.COLLINEAR_TERM).linearised(np.eye(terms.shape[1]))
