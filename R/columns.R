@@ -89,8 +89,9 @@ joins_variables <- function(code, operators) {
 }
 
 # What an argument stands for: `columns` to send, `texts` that name them, and `computed` code.
-columns_of <- function(code, data, env, option) {
-  what <- paste0("`", option, "`")
+# A caller that has evaluated the code passes its `value`, since code may be slow or random.
+columns_of <- function(code, data, env, option,
+                       value = value_of(code, data, env, paste0("`", option, "`"))) {
   refuse_two_meanings(code, names(data), env)
   if (is.name(code) && as.character(code) %in% names(data)) {
     code <- as.character(code)
@@ -102,7 +103,6 @@ columns_of <- function(code, data, env, option) {
     return(joined_columns(code, data, env, option))
   }
   refuse_model_notation(code, data, option)
-  value <- value_of(code, data, env, what)
   if (inherits(value, "formula")) {
     formula_columns(value, data, option)
   } else if (inherits(value, "cfl_fit")) {
@@ -111,9 +111,11 @@ columns_of <- function(code, data, env, option) {
     list()
   } else if (NROW(value) == nrow(data)) {
     name <- sent_name(if (is.language(code)) deparse1(code) else option)
+    # The whole is a column, so only its parts can be constants.
+    computed <- with_arguments(code, function(part) with_constants(part, data, env))
     c(
       with_texts(stats::setNames(list(value), name)),
-      list(computed = stats::setNames(list(with_constants(code, data, env)), name))
+      list(computed = stats::setNames(list(computed), name))
     )
   } else {
     text_columns(value, data, env, option)
@@ -197,7 +199,14 @@ column_arguments <- function(arguments, data, keywords = character()) {
     word <- is.character(value) && length(value) == 1 && value %in% keywords
     if (word || inherits(value, "python.builtin.object") || isTRUE(value) || isFALSE(value)) {
       options[[option]] <- value
-    } else if (length((part <- columns_of(code, data, env, option))$columns)) {
+      next
+    }
+    part <- if (reads_data) {
+      columns_of(code, data, env, option)
+    } else {
+      columns_of(code, data, env, option, value)
+    }
+    if (length(part$columns)) {
       found[[option]] <- part
       options[[option]] <- if (length(part$texts) == 1) part$texts else as.list(part$texts)
     }

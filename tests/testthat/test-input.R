@@ -297,3 +297,17 @@ test_that("an argument is read where it was written", {
   )
   expect_identical(cfl_discover(trial, ~ x0 + y, tiers = list(x0, y))$nodes, c("x0", "y"))
 })
+
+test_that("an argument that reads no column is evaluated once", {
+  needs_python()
+  trial <- make_trial(200)
+  calls <- 0
+  counted <- function(value) {
+    calls <<- calls + 1
+    value
+  }
+  sampling <- rep(1:2, 100)
+  test <- cfl_interaction_test(y ~ 1, trial, counted("d"), x1 > 0, weights = counted(sampling))
+  expect_identical(calls, 2)
+  expect_equal(coef(test)[["d"]], coef(lm(y ~ d * I(x1 > 0), trial, weights = sampling))[["d"]])
+})
