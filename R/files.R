@@ -16,7 +16,9 @@
 #'   or sheet the default is NA, N/A, NaN, NULL, a full stop and their like.
 #' @param labels Whether a column whose every value has a value label becomes a factor. It keeps
 #'   its codes, for formulas, in the attribute `labels`.
-#' @return A data frame.
+#' @return A data frame with a column for each of the file's variables.
+#' @seealso [cfl_dataset()] for example data; [cfl()], which also takes the path of a Parquet folder
+#'   that is larger than memory.
 #' @examplesIf cfl_ready()
 #' write.csv2(cfl_dataset("nsw"), path <- tempfile(fileext = ".csv"), row.names = FALSE)
 #' str(cfl_read(path, decimal = ","))
@@ -45,10 +47,14 @@ cfl_read <- function(path, table = NULL, separator = NULL, decimal = NULL, skip 
 #' @param x A fit or a match.
 #' @param refits For a fit, adds stability from this many refits.
 #' @param outcome,adjust For a match, as in [cfl_effect()].
-#' @return Without `path`, the table's text, for [cat()]. Otherwise the path, invisibly.
+#' @return `cfl_table()` without a `path` gives the table as one string, for [cat()]. Otherwise the
+#'   file is written, and its path is returned invisibly.
+#' @seealso [tidy.cfl_fit()] for results as data frames; [plot.cfl_result()] for figures;
+#'   [cfl_save()] to keep the fit itself.
 #' @examplesIf cfl_ready()
 #' fit <- cfl(re78 ~ age + educ + re75, cfl_dataset("nsw"), treatment = treat)
 #' cat(cfl_table(cfl_contrasts(fit), "latex"))
+#' cfl_report(fit, tempfile(fileext = ".html"))
 #' @export
 cfl_table <- function(result, format = NULL, path = NULL) {
   options <- list(format = format, path = full_path(path))

@@ -3,6 +3,20 @@
 #' The search assumes independent rows, and that no common cause is hidden. Factors, and numbers
 #' with at most five values, are discrete nodes; other numbers depend linearly on their parents.
 #'
+#' @details
+#' The default search is the package's own. It uses simulated annealing, first on the order of the
+#' nodes and then on the edges. A graph is scored by its likelihood, and by how well its
+#' d-separations agree with the tests of [cfl_independence_tests()]. The likelihood is BDeu
+#' (Heckerman, Geiger and Chickering 1995) if every node is discrete, and otherwise Gaussian with
+#' the penalty of BIC (Schwarz 1978).
+#'
+#' `"gradient"` and `"langevin"` follow DAGPA (Zhou et al. 2025), which makes d-separation
+#' differentiable in the edges' weights. They do not reproduce it exactly: the Langevin sampler
+#' takes every step that it proposes.
+#'
+#' Data identify a graph only up to its Markov equivalence class, so the direction of some edges may
+#' be left undecided.
+#'
 #' @param data A data frame.
 #' @param columns The names of the nodes. By default all columns but those that `macrostates`
 #'   replace.
@@ -15,8 +29,24 @@
 #' @param bootstrap The number of resamples behind each edge's frequency.
 #' @param seed Fixes every result.
 #' @param n_jobs Processes for the bootstrap.
-#' @return A `cfl_graph`, with `edges`, the `undecided` among them, an `adjacency` matrix, and the
-#'   texts `dot`, `dagitty` and `dagitty_class`. It has [tidy()] and [plot()] methods.
+#' @return A `cfl_graph`, with [tidy()] and [plot()] methods. It is a list that holds:
+#' * `nodes`: their names.
+#' * `edges`, `undecided`: data frames with `from` and `to`, of all edges and of those whose
+#'   direction is undecided.
+#' * `adjacency`: a matrix that marks where the row is a parent of the column.
+#' * `dot`, `dagitty`, `dagitty_class`: the graph as text for Graphviz and for dagitty, and its
+#'   equivalence class for dagitty.
+#' @references
+#' Heckerman, D., Geiger, D. and Chickering, D. M. (1995). Learning Bayesian networks: the
+#' combination of knowledge and statistical data. *Machine Learning* 20, 197-243.
+#'
+#' Schwarz, G. (1978). Estimating the dimension of a model. *The Annals of Statistics* 6, 461-464.
+#'
+#' Zhou, J., Wang, M., He, A., Zhou, Y., Olya, H., Kocaoglu, M. and Ribeiro, B. (2025).
+#' Differentiable constraint-based causal discovery. *Advances in Neural Information Processing
+#' Systems* 38.
+#' @seealso [cfl_graph_test()] to test a graph that may have hidden nodes; [cfl_compare()] to
+#'   compare two graphs.
 #' @examplesIf cfl_ready()
 #' nodes <- c("age", "educ", "re75", "re78")
 #' graph <- cfl_discover(cfl_dataset("cps"), nodes, tiers = list(nodes[1:2], "re75", "re78"))
@@ -45,6 +75,21 @@ cfl_discover <- function(data, columns = NULL, method = "hybrid", tiers = NULL, 
 #' `cfl_graph_test()` tests the independences and information inequalities that a DAG implies, on
 #' independent rows. `cfl_inequalities()` lists those inequalities without any data.
 #'
+#' @details
+#' Each d-separation among the observed nodes is tested by Pearson's statistic. The inequalities are
+#' those of Chicharro and Nguyen (2024), who extend Steudel and Ay (2015). In the simplest, groups
+#' of nodes \eqn{A_1, \ldots, A_n}{A_1, ..., A_n} that the graph makes suitably independent given
+#' \eqn{Z} satisfy
+#' \deqn{I(Y; A_1, \ldots, A_n \mid Z) \ge \sum_i I(Y; A_i \mid Z) / d_i,}{
+#'   I(Y; A_1, ..., A_n | Z) >= sum_i I(Y; A_i | Z) / d_i,}
+#' where \eqn{I} is mutual information, \eqn{Y} the `target`, and \eqn{d_i} counts the groups that
+#' overlap with \eqn{A_i} at any one node. Others have entropies or unique informations as terms.
+#'
+#' The default test of an inequality is the package's own. It uses leave-one-out losses whose bias
+#' favours the graph, and is checked by simulation from 100 rows. Holm's (1979) method covers all
+#' the tests. A graph with nothing to test gets a p-value of 1, so a large p-value does not confirm
+#' a graph.
+#'
 #' @inheritParams cfl_discover
 #' @param graph Arrows such as `"U -> A; U -> B"`, a dagitty object or text, a table of parents and
 #'   children, or a result of [cfl_discover()]. Nodes that are not columns are hidden.
@@ -53,9 +98,25 @@ cfl_discover <- function(data, columns = NULL, method = "hybrid", tiers = NULL, 
 #' @param target The node whose information the groups share. By default each is tried.
 #' @param given The nodes to condition on. By default small sets are tried.
 #' @param bins How many equal bins a continuous node gets. It is never conditioned on.
-#' @param method `"exact"` keeps only inequalities whose test is valid at any number of rows.
+#' @param method `"leave-one-out"`, or `"exact"` for a test that is valid at any number of rows.
+#'   That has less power, and covers only inequalities without a target.
 #' @param observed The nodes that are not hidden.
-#' @return A test whose [tidy()] has a row for each implication, or a data frame.
+#' @return
+#' * `cfl_graph_test()`: a `cfl_test`, with the `p.value` of the whole graph and the nodes taken as
+#'   `hidden`. Its [tidy()] has a row for each `implication`.
+#' * `cfl_inequalities()`: a data frame with each `inequality`, its `source` in Chicharro and Nguyen
+#'   (2024), the `reasons` that it follows from the graph, and whether it is `vacuous`, that is,
+#'   true of every distribution.
+#' @references
+#' Chicharro, D. and Nguyen, J. K. (2024). Causal structure learning with conditional and unique
+#' information groups-decomposition inequalities. *Entropy* 26, 440.
+#'
+#' Holm, S. (1979). A simple sequentially rejective multiple test procedure. *Scandinavian Journal
+#' of Statistics* 6, 65-70.
+#'
+#' Steudel, B. and Ay, N. (2015). Information-theoretic inference of common ancestors. *Entropy* 17,
+#' 2304-2327.
+#' @seealso [cfl_discover()] to search for a graph; [cfl_entropy()] for the measures of information.
 #' @examplesIf cfl_ready()
 #' triangle <- "U -> A; U -> B; V -> B; V -> C; W -> C; W -> A"
 #' cfl_inequalities(triangle, c("A", "B", "C"))
@@ -80,23 +141,44 @@ cfl_inequalities <- function(graph, observed, groups = NULL, target = NULL, give
   call_python("inequality_table", mget(c("graph", "observed", "groups", "target", "given")))
 }
 
-#' The parts of the graph tools
+#' Independence in data and in graphs
 #'
 #' `cfl_independence_tests()` tests every pair of columns, alone and given each other one.
-#' `cfl_d_separations()` answers the same questions of a DAG. `cfl_compare()` measures how close two
-#' DAGs are. The others measure information, in bits: `cfl_unique_information()` gives what `source`
-#' has about `target` that `without` lacks.
+#' `cfl_d_separations()` answers the same questions of a DAG, by d-separation (Pearl 2009).
+#' `cfl_compare()` measures how close two DAGs are.
 #'
-#' @param data A data frame. For information, its columns are discrete, or it is a [base::table()].
+#' @details
+#' Numbers are tested by Fisher's z,
+#' \deqn{z = \sqrt{n - s - 3} \; \mbox{atanh}(r),}{z = sqrt(n - s - 3) atanh(r),}
+#' where \eqn{r} is their partial correlation in \eqn{n} rows given \eqn{s} columns, so only linear
+#' dependence is found. Factors get Pearson's chi-square test, and mixtures Pillai's trace on
+#' dummies. Numbers with at most five values count as factors. The p-values are not adjusted.
+#'
+#' @param data A data frame.
 #' @param columns The names of the columns to test. By default all.
 #' @param adjacency A square matrix, true where the row is a parent of the column.
 #' @param graph,truth Graphs, as in [cfl_graph_test()].
-#' @param of,target,source,without,given Names of columns.
-#' @param weights The name of a column of probabilities or counts.
-#' @return A data frame of p-values; the arrays `marginal` (x by y) and `given` (z by x by y); the
-#'   list of `ci_mcc` and `shd`; or a number.
+#' @return
+#' * `cfl_independence_tests()`: a data frame with a row for each pair `x` and `y` and each column
+#'   `given` (empty for none), and its p-value.
+#' * `cfl_d_separations()`: a list of the logical arrays `marginal` (x by y) and `given` (z by x by
+#'   y), true where x and y are d-separated.
+#' * `cfl_compare()`: a list of `ci_mcc`, the Matthews correlation between the graphs' d-separations
+#'   given at most one node (as in Zhou et al. 2025), and `shd`, the structural Hamming distance
+#'   between their equivalence classes.
+#' @references
+#' Pearl, J. (2009). *Causality: Models, Reasoning, and Inference*, 2nd edition. Cambridge
+#' University Press.
+#'
+#' Zhou, J., Wang, M., He, A., Zhou, Y., Olya, H., Kocaoglu, M. and Ribeiro, B. (2025).
+#' Differentiable constraint-based causal discovery. *Advances in Neural Information Processing
+#' Systems* 38.
+#' @seealso [cfl_discover()] and [cfl_graph_test()], which build on these; [cfl_entropy()] for
+#'   measures of dependence.
 #' @examplesIf cfl_ready()
-#' cfl_mutual_information(Titanic, "Survived", "Sex", given = "Class")
+#' cfl_independence_tests(cfl_dataset("nsw"), c("age", "educ", "re78"))
+#' chain <- rbind(A = c(0, 1, 0), B = c(0, 0, 1), C = c(0, 0, 0)) == 1
+#' cfl_d_separations(chain)$given["B", "A", "C"]
 #' cfl_compare("A -> B -> C", "A -> B; C -> B")
 #' @export
 cfl_independence_tests <- function(data, columns = NULL) {
@@ -119,19 +201,53 @@ cfl_compare <- function(graph, truth) {
   call_python("graphs.compare", list(graph = graph_text(graph), truth = graph_text(truth)))
 }
 
-#' @rdname cfl_independence_tests
+#' Entropy, mutual information and unique information
+#'
+#' Measures of information in discrete variables. `cfl_unique_information()` gives what `source` has
+#' about `target` that `without` lacks.
+#'
+#' @details
+#' With \eqn{p} the observed shares, conditional entropy and mutual information (Cover and
+#' Thomas 2006) are
+#' \deqn{H(Y \mid Z) = -\sum_{y, z} p(y, z) \log_2 p(y \mid z),}{
+#'   H(Y | Z) = -sum p(y, z) log2 p(y | z),}
+#' \deqn{I(Y; X \mid Z) = H(Y \mid Z) - H(Y \mid X, Z).}{I(Y; X | Z) = H(Y | Z) - H(Y | X, Z).}
+#' The unique information (Bertschinger et al. 2014) is
+#' \deqn{\min_Q I_Q(Y; X \mid W, Z),}{min_Q I_Q(Y; X | W, Z),}
+#' over distributions \eqn{Q} with the observed margins of \eqn{(Y, X, Z)} and \eqn{(Y, W, Z)}.
+#' These are plug-in estimates, with no correction for bias in small samples.
+#'
+#' @param data A data frame of discrete columns, or a [base::table()] of counts or probabilities.
+#'   Rows with missing values are left out.
+#' @param of,target The columns \eqn{Y}.
+#' @param source The columns \eqn{X}.
+#' @param without The columns \eqn{W}.
+#' @param given The columns \eqn{Z} to condition on. By default none.
+#' @param weights The name of a column of probabilities or counts.
+#' @return One number, in bits.
+#' @references
+#' Bertschinger, N., Rauh, J., Olbrich, E., Jost, J. and Ay, N. (2014). Quantifying unique
+#' information. *Entropy* 16, 2161-2183.
+#'
+#' Cover, T. M. and Thomas, J. A. (2006). *Elements of Information Theory*, 2nd edition. Wiley.
+#' @seealso [cfl_graph_test()] for the inequalities that a graph implies between these;
+#'   [cfl_independence_tests()] for p-values.
+#' @examplesIf cfl_ready()
+#' cfl_entropy(Titanic, "Survived")
+#' cfl_mutual_information(Titanic, "Survived", "Sex", given = "Class")
+#' cfl_unique_information(Titanic, "Survived", "Sex", without = "Class")
 #' @export
 cfl_entropy <- function(data, of, given = NULL, weights = NULL) {
   information("entropy", data, as_written("of", "given", "weights"))
 }
 
-#' @rdname cfl_independence_tests
+#' @rdname cfl_entropy
 #' @export
 cfl_mutual_information <- function(data, target, source, given = NULL, weights = NULL) {
   information("mutual_information", data, as_written("target", "source", "given", "weights"))
 }
 
-#' @rdname cfl_independence_tests
+#' @rdname cfl_entropy
 #' @export
 cfl_unique_information <- function(data, target, source, without, given = NULL, weights = NULL) {
   roles <- as_written("target", "source", "without", "given", "weights")

@@ -3,13 +3,31 @@
 #' Where an option shares its name with one of MatchIt's, it gives the same answer, except that ties
 #' are broken at random. No outcome is seen. `as_cfl_match()` takes over a match that MatchIt made.
 #'
+#' @details
+#' The propensity score is the probability of treatment given the covariates,
+#' \eqn{e(x) = P(D = 1 \mid X = x)}{e(x) = P(D = 1 | X = x)} (Rosenbaum and Rubin 1983). By default
+#' it is from a logistic regression. The *focal* rows are those that the estimand describes: the
+#' treated for the ATT, and the controls for the ATC.
+#'
+#' * `"nearest"` gives each focal row in turn its closest available partner (Rosenbaum and
+#'   Rubin 1985).
+#' * `"optimal"` minimises the sum of distances within pairs (Rosenbaum 1989).
+#' * `"subclass"` compares rows within ranges of the score (Rosenbaum and Rubin 1984).
+#' * `"ipw"` weights treated rows by \eqn{h / e} and controls by \eqn{h / (1 - e)}, where \eqn{h} is
+#'   1 for the ATE, \eqn{e} for the ATT and \eqn{1 - e} for the ATC.
+#' * `"overlap"` does so with \eqn{h = e (1 - e)} (Li, Morgan and Zaslavsky 2018).
+#'
+#' The options follow MatchIt's (Ho et al. 2011). Ties are broken at random because row order would
+#' bias a file that is sorted by outcome.
+#'
 #' @inheritParams cfl
 #' @param formula `treatment ~ covariates`.
-#' @param data A data frame. It may come first, as in a pipe.
+#' @param data A data frame. It may come first, as in a pipe. For `as_cfl_match()`, the data that
+#'   was matched, if MatchIt cannot find it.
 #' @param method `"nearest"`, `"optimal"`, `"subclass"`, `"ipw"` or `"overlap"`.
 #' @param estimand `"ATT"` (the default), `"ATC"`, or `"ATE"` where the method identifies it.
-#' @param distance `"logit"`, `"mahalanobis"`, a column of your own scores, or a scikit-learn
-#'   classifier.
+#' @param distance `"logit"`, `"mahalanobis"`, a column of your own propensity scores, or a
+#'   scikit-learn classifier.
 #' @param scale Match on the score as a `"probability"` or as its `"logit"`.
 #' @param ratio The number of partners sought for each focal row.
 #' @param replace Whether a partner may serve several focal rows.
@@ -25,11 +43,38 @@
 #' @param engine `"MatchIt"` has that package match, by any of its methods.
 #' @param engine_options A list of further arguments for `MatchIt::matchit()`.
 #' @param x A `matchit` object.
-#' @return A `cfl_match`: a list with `pairs` (row numbers), `weights` and `scores`. Pass it to
-#'   [cfl_effect()], [cfl_balance()] or [cfl()].
+#' @return A `cfl_match`, which is a list that holds:
+#' * `pairs`: for methods that pair, the row numbers of each focal row and its partner.
+#' * `weights`: each row's matching weight, which is 0 if it is unmatched.
+#' * `scores`: each row's propensity score, if one was used.
+#' * `estimand`, and the `account` of rows, as from [cfl_account()].
+#' @references
+#' Ho, D. E., Imai, K., King, G. and Stuart, E. A. (2011). MatchIt: nonparametric preprocessing for
+#' parametric causal inference. *Journal of Statistical Software* 42(8).
+#'
+#' Li, F., Morgan, K. L. and Zaslavsky, A. M. (2018). Balancing covariates via propensity score
+#' weighting. *Journal of the American Statistical Association* 113, 390-400.
+#'
+#' Rosenbaum, P. R. (1989). Optimal matching for observational studies. *Journal of the American
+#' Statistical Association* 84, 1024-1032.
+#'
+#' Rosenbaum, P. R. and Rubin, D. B. (1983). The central role of the propensity score in
+#' observational studies for causal effects. *Biometrika* 70, 41-55.
+#'
+#' Rosenbaum, P. R. and Rubin, D. B. (1984). Reducing bias in observational studies using
+#' subclassification on the propensity score. *Journal of the American Statistical Association* 79,
+#' 516-524.
+#'
+#' Rosenbaum, P. R. and Rubin, D. B. (1985). Constructing a control group using multivariate matched
+#' sampling methods that incorporate the propensity score. *The American Statistician* 39, 33-38.
+#' @seealso [cfl_balance()] to check the match, [cfl_effect()] for the effect, [cfl_rosenbaum()] for
+#'   hidden bias, and [cfl()] to learn macrostates in the matched sample.
 #' @examplesIf cfl_ready()
 #' study <- rbind(subset(cfl_dataset("nsw"), treat == 1), cfl_dataset("cps"))
 #' cfl_match(treat ~ poly(age, 2) + educ + black + re74 + re75, study, caliper = 0.2)
+#' if (requireNamespace("MatchIt", quietly = TRUE)) {
+#'   as_cfl_match(MatchIt::matchit(treat ~ age + educ + re74, MatchIt::lalonde), MatchIt::lalonde)
+#' }
 #' @export
 cfl_match <- function(formula, data, method = "nearest", estimand = NULL, distance = "logit",
                       scale = "probability", ratio = 1, replace = FALSE, caliper = NULL,
@@ -107,27 +152,39 @@ refuse_reordered <- function(made, arms, data) {
   }
 }
 
-#' Balance, effects and sensitivity after matching
+#' The treatment effect after matching or weighting
 #'
-#' `cfl_effect()` gives the effect with errors that suit the matching method. `cfl_balance()`
-#' compares covariates before and after matching or, for a fit, within its macrostates.
-#' `cfl_account()` says what became of every row, and `cfl_match_data()` returns the matched ones
-#' with `weights`, `distance` and `subclass`. `cfl_rosenbaum()` bounds p-values under hidden bias.
+#' Estimates the match's estimand, with standard errors that suit its method.
 #'
-#' @param x A result of [cfl_match()]; for `cfl_balance()`, also one of [cfl()].
+#' @details
+#' With outcome \eqn{Y_i}, treatment \eqn{D_i} and the match's weights \eqn{w_i}, the estimate is
+#' \deqn{\frac{\sum w_i D_i Y_i}{\sum w_i D_i}
+#'   - \frac{\sum w_i (1 - D_i) Y_i}{\sum w_i (1 - D_i)}.}{
+#'   sum w_i D_i Y_i / sum w_i D_i - sum w_i (1 - D_i) Y_i / sum w_i (1 - D_i).}
+#' With `adjust`, a weighted linear regression is fitted in each arm, and the difference between
+#' their predictions is averaged over the estimand's population.
+#'
+#' The variance and the bootstrap both use each row's linear term in the estimate's error (compare
+#' Otsu and Rai 2017); rows are not matched again. Errors are clustered by matched set, or allow for
+#' the reuse of partners. For weights from a logit they count the logit's own error. Subclasses, and
+#' Mahalanobis pairs without a caliper, are biased by construction, so their variance includes that
+#' bias, as a regression on the covariates and their squares estimates it.
+#'
+#' @param x A result of [cfl_match()].
 #' @param outcome One or more outcomes.
 #' @param adjust Add a regression in each arm: `TRUE` for the formula's covariates, or name others.
-#' @param by Groups: columns, or a fit for its held-out macrostates. For effects, no pair may
-#'   cross them.
+#' @param by Groups: columns, or a fit for its held-out macrostates. No pair may cross them.
 #' @param draws A number of draws, for bootstrap intervals in place of analytic ones.
 #' @param level The intervals' confidence level.
-#' @param gamma Factors by which hidden bias might multiply the odds of treatment.
-#' @param alpha The significance level whose tipping point is reported.
-#' @return A report that [tidy()] turns into a data frame; `cfl_match_data()` gives a data frame.
+#' @return A `cfl_estimates`, as in [cfl_effects()], with a row for each outcome and group.
+#' @references
+#' Otsu, T. and Rai, Y. (2017). Bootstrap inference of matching estimators for average treatment
+#' effects. *Journal of the American Statistical Association* 112, 1720-1732.
+#' @seealso [cfl_balance()] to check the match first; [cfl_rosenbaum()] for hidden bias;
+#'   [cfl_effects()] for the effects of a fit of [cfl()].
 #' @examplesIf cfl_ready()
 #' study <- rbind(subset(cfl_dataset("nsw"), treat == 1), cfl_dataset("cps"))
 #' matched <- cfl_match(treat ~ age + educ + black + re74 + re75, study)
-#' cfl_balance(matched)
 #' cfl_effect(matched, re78, adjust = TRUE)
 #' @export
 cfl_effect <- function(x, outcome, adjust = FALSE, by = NULL, draws = NULL, level = 0.95) {
@@ -139,7 +196,41 @@ cfl_effect <- function(x, outcome, adjust = FALSE, by = NULL, draws = NULL, leve
   ask_with_columns(x, "effect", columns, mget(c("draws", "level")), x$data)
 }
 
-#' @rdname cfl_effect
+#' Balance, and the rows of a match
+#'
+#' `cfl_balance()` compares covariates before and after matching or, for a fit, within its
+#' macrostates. `cfl_account()` says what became of every row, and `cfl_match_data()` returns the
+#' matched ones.
+#'
+#' @details
+#' A covariate's standardised mean difference (Austin 2009) is
+#' \deqn{(\bar x_1 - \bar x_0) / s,}{(treated mean - control mean) / s,}
+#' with weighted means after matching. For a match, \eqn{s} is the standard deviation before
+#' matching: the treated rows' for the ATT, the controls' for the ATC, and otherwise the root of
+#' their mean variance. For a fit it is that of all rows.
+#'
+#' @param x A result of [cfl_match()]; for `cfl_balance()`, also one of [cfl()].
+#' @param by For a match, groups to check within: columns, or a fit for its held-out macrostates.
+#' @return
+#' * `cfl_balance()`: a report. For a match, its [tidy()] has each covariate's means, standardised
+#'   difference, variance ratio, and mean and largest gap between the arms' empirical distribution
+#'   functions, before and after. For a fit, it has each covariate's `difference` and
+#'   `weighted_difference` in each macrostate.
+#' * `cfl_account()`: a report whose [tidy()] counts each arm's rows by what became of them.
+#' * `cfl_match_data()`: the matched rows of the data, with `weights` and, where they apply,
+#'   `distance` and `subclass`. Those names gain a `_` if the data has them already.
+#' @references
+#' Austin, P. C. (2009). Balance diagnostics for comparing the distribution of baseline covariates
+#' between treatment groups in propensity-score matched samples. *Statistics in Medicine* 28,
+#' 3083-3107.
+#' @seealso [cfl_match()] to make a match, [plot.cfl_result()] for a Love plot, [cfl_effect()] for
+#'   the effect, and [cfl_diagnostics()] for a fit's other checks.
+#' @examplesIf cfl_ready()
+#' study <- rbind(subset(cfl_dataset("nsw"), treat == 1), cfl_dataset("cps"))
+#' matched <- cfl_match(treat ~ age + educ + black + re74 + re75, study)
+#' cfl_balance(matched)
+#' cfl_account(matched)
+#' head(cfl_match_data(matched))
 #' @export
 cfl_balance <- function(x, by = NULL) {
   expect_class(x, c("cfl_match", "cfl_fit"))
@@ -148,18 +239,49 @@ cfl_balance <- function(x, by = NULL) {
   ask_with_columns(x, "balance", columns, list(), x$data)
 }
 
-#' @rdname cfl_effect
+#' @rdname cfl_balance
 #' @export
 cfl_account <- function(x) expect_class(x, "cfl_match")$account
 
-#' @rdname cfl_effect
+#' @rdname cfl_balance
 #' @export
 cfl_match_data <- function(x) {
   matched <- expect_class(x, "cfl_match")$matched
   with_added(x$data[matched$rows, , drop = FALSE], matched$columns)
 }
 
-#' @rdname cfl_effect
+#' Rosenbaum bounds for hidden bias
+#'
+#' The range of the one-sided p-value for no effect, if an unmeasured covariate changed the odds of
+#' treatment within matched sets.
+#'
+#' @details
+#' Two rows of one set, with probabilities of treatment \eqn{\pi_i}{pi_i} and \eqn{\pi_j}{pi_j}, are
+#' assumed to satisfy (Rosenbaum 2002)
+#' \deqn{\frac{1}{\Gamma} \le \frac{\pi_i (1 - \pi_j)}{\pi_j (1 - \pi_i)} \le \Gamma.}{
+#'   1 / Gamma <= pi_i (1 - pi_j) / (pi_j (1 - pi_i)) <= Gamma.}
+#' The statistic is Wilcoxon's signed-rank statistic, extended to larger sets by comparing every two
+#' of their rows. Its normal approximation takes the worst case in each set separately (Gastwirth,
+#' Krieger and Rosenbaum 2000). The test is in the direction of the observed difference.
+#'
+#' @param x A result of [cfl_match()] that pairs rows, without `replace`, `weights` or `cluster`.
+#' @param outcome One outcome.
+#' @param gamma Values of \eqn{\Gamma}{Gamma}, each at least 1: factors by which hidden bias might
+#'   multiply the odds of treatment.
+#' @param alpha The significance level whose tipping point is reported.
+#' @return A report whose [tidy()] has the lowest and highest p-values, `p_low` and `p_high`, for
+#'   each `gamma`. Its `tipping_point` is the least `gamma` at which the p-value could reach
+#'   `alpha`.
+#' @references
+#' Gastwirth, J. L., Krieger, A. M. and Rosenbaum, P. R. (2000). Asymptotic separability in
+#' sensitivity analysis. *Journal of the Royal Statistical Society, Series B* 62, 545-555.
+#'
+#' Rosenbaum, P. R. (2002). *Observational Studies*, 2nd edition. Springer.
+#' @seealso [cfl_effect()] for the estimate; [cfl_sensitivity()] for bounds that need no pairs.
+#' @examplesIf cfl_ready()
+#' study <- rbind(subset(cfl_dataset("nsw"), treat == 1), cfl_dataset("cps"))
+#' matched <- cfl_match(treat ~ age + educ + black + re74 + re75, study)
+#' cfl_rosenbaum(matched, re78)
 #' @export
 cfl_rosenbaum <- function(x, outcome, gamma = c(1, 1.25, 1.5, 2, 3), alpha = 0.05) {
   if (missing(outcome)) abort("Name the `outcome`.")

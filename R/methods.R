@@ -58,7 +58,16 @@ summary.cfl_match <- function(object, ...) {
 #'   the fit's own labels.
 #' @param parm The terms wanted, by name or position.
 #' @param ... For `tidy()` and `glance()`, what table packages hand on. Anything else is refused.
-#' @return A data frame, a vector or a matrix, as is usual for each generic.
+#' @return
+#' * `tidy()`: a data frame with the columns described in [cfl_effects()] or, for a fit without a
+#'   treatment, in [cfl_profile()].
+#' * `glance()`: one row with `nobs`, `k` and `rule.agreement`. A treatment adds `p.heterogeneity`
+#'   and `p.interaction` and, if there is one overall effect, `ate`, `ate.std.error` and `estimand`.
+#' * `augment()`: the data with `.macrostate` and, for the fitted rows, `.label`.
+#' * `predict()`: each row's macrostate.
+#' * `confint()`: a matrix with each term's lower and upper limit.
+#' @seealso [cfl_effects()] for other outcomes, groups and estimands; [cfl_heldout_labels()] for the
+#'   two kinds of label; [cfl_table()] for formatted tables.
 #' @examplesIf cfl_ready()
 #' nsw <- cfl_dataset("nsw")
 #' fit <- cfl(re78 ~ age + educ + re75, nsw, treatment = treat)

@@ -6,11 +6,13 @@
 #' has a `"love"` plot of balance and the `"overlap"` of scores.
 #'
 #' @param x,object A fit, a match, a graph or another result that has a figure.
-#' @param kind Which plot.
-#' @param covariate A column, bare or quoted.
+#' @param kind One of the plots named above.
+#' @param covariate The column to show, bare or quoted.
 #' @param data The data that was fitted.
 #' @param ... For `plot()`, passed to `autoplot()`.
 #' @return A ggplot, with a good width and height as its attribute `inches`. `plot()` also draws it.
+#' @seealso [cfl_table()] and [cfl_report()] for tables and pages. [cfl_effects()], [cfl_balance()],
+#'   [cfl_importance()] and [cfl_stability()] give the numbers behind the plots.
 #' @examplesIf cfl_ready() && requireNamespace("ggplot2")
 #' plot(cfl(re78 ~ age + educ + re75, cfl_dataset("nsw"), treatment = treat), covariate = age)
 #' @export

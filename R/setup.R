@@ -10,12 +10,16 @@
 #'   looks for that build where it usually looks, and otherwise takes the standard one, which on
 #'   Linux is several gigabytes.
 #' @param dask Also install Dask, for Parquet folders larger than memory.
-#' @return `install_cflstat()` gives the new interpreter's path, the others whether Python works.
+#' @return `install_cflstat()` gives the new interpreter's path, invisibly. `cfl_ready()` gives
+#'   `TRUE` if Python works and `FALSE` if not, and `cfl_doctor()` gives the same invisibly.
+#' @seealso \link{cflstat-package} for where to start; [reticulate::install_python()] if you have no
+#'   suitable Python.
 #' @examples
 #' \dontrun{
 #' install_cflstat()
 #' }
 #' cfl_doctor()
+#' cfl_ready()
 #' @export
 install_cflstat <- function(python = Sys.which(c("python3", "python")), torch_index = NULL,
                             dask = FALSE) {

@@ -3,12 +3,27 @@
 #' `cfl_validate()` freezes the macrostates, and estimates their effects on rows that took no part
 #' in the fit. A table that lacks an arm, or that repeats the fitted rows, is refused.
 #'
+#' @details
+#' The fit labels the new rows. Outcome models and propensity scores are cross-fitted on those rows
+#' alone, under the fit's design. For the ATE, the effect in macrostate \eqn{g} is then the weighted
+#' mean of its rows' doubly robust scores \eqn{\psi_i}{psi_i},
+#' \deqn{\sum_{i \in g} w_i \psi_i / \sum_{i \in g} w_i.}{sum w_i psi_i / sum w_i, over i in g.}
+#' [cfl_effects()] defines the scores and the other estimands. The groups owe nothing to the new
+#' outcomes, so they need no correction for having been learned.
+#'
 #' @param fit A result of [cfl()] or [cfl_load()].
 #' @param data Fresh rows with the fit's outcome, covariates and design columns. For a fit to a
 #'   match, a match of the fresh rows.
 #' @param level The intervals' confidence level.
-#' @return Estimates, whose table sets the fit's own beside the new ones, with the `overall` effect
-#'   and the `interaction_test` on the fresh rows.
+#' @return A `cfl_estimates`, as in [cfl_effects()], whose table sets `fitted_estimate` and
+#'   `fitted_std_error` beside the new estimates. It also holds the `overall` effect and the
+#'   `interaction_test` on the fresh rows.
+#' @references
+#' Chernozhukov, V., Chetverikov, D., Demirer, M., Duflo, E., Hansen, C., Newey, W. and Robins, J.
+#' (2018). Double/debiased machine learning for treatment and structural parameters. *The
+#' Econometrics Journal* 21, C1-C68.
+#' @seealso [predict.cfl_fit()] to label new rows only; [cfl_stability()] for a check that needs no
+#'   new data.
 #' @examplesIf cfl_ready()
 #' nsw <- cfl_dataset("nsw")
 #' odd <- seq_len(nrow(nsw)) %% 2 == 1

@@ -42,8 +42,8 @@ first, as in a pipe. The path of a Parquet folder, which may be larger than memo
 and else a factor's first level. An unclear case is refused.}
 
 \item{propensity}{\code{"estimate"} assumes only that the covariates hold all confounders. \code{"design"}
-says that assignment was random within \code{strata}. Or a column of known chances of the arm that
-is not the \code{reference}.}
+says that assignment was random within \code{strata}. Or a column of known propensity scores: the
+probability of the arm that is not the \code{reference}.}
 
 \item{strata}{The columns within which treatment was assigned, pairs included.}
 
@@ -59,14 +59,14 @@ the last two, as does \code{region^year}.}
 
 \item{k}{The number of macrostates. By default 3 with a treatment, else chosen from the data.}
 
-\item{epsilon}{In place of \code{k}: find the fewest macrostates whose members' chances of each
-outcome bin stray from their macrostate's by at most this.}
+\item{epsilon}{In place of \code{k}: find the fewest macrostates whose members' probabilities of each
+outcome bin differ from their macrostate's by at most this.}
 
 \item{deviation}{Whether \code{epsilon} bounds the \code{"average"} member or the \code{"worst"}.}
 
 \item{target}{Group by the distribution of the \code{"outcome"}, or by the predicted \code{"effect"}.}
 
-\item{bins}{The number of outcome bins, or their edges.}
+\item{bins}{The number of outcome bins, or their edges. By default they are chosen from the data.}
 
 \item{binning}{Equal \code{"frequency"}, equal \code{"width"}, or by \code{"entropy"}.}
 
@@ -80,11 +80,19 @@ outcome bin stray from their macrostate's by at most this.}
 
 \item{device}{\code{"cpu"}, \code{"cuda"}, or \code{"auto"} for a GPU where there is one.}
 
-\item{progress}{Show a bar: always, never, or by default only on long fits.}
+\item{progress}{Whether to show a progress bar. By default only long fits do.}
 }
 \value{
-A \code{cfl_fit}: a list with \code{k}, \code{labels} and \code{profile}. Like an \code{lm} fit it holds the data;
-\code{\link[=cfl_save]{cfl_save()}} writes one that does not. See \code{\link[=cfl_effects]{cfl_effects()}} and \code{\link[=tidy.cfl_fit]{tidy.cfl_fit()}}.
+A \code{cfl_fit}, which is a list that holds:
+\itemize{
+\item \code{k}, \code{nobs}: the numbers of macrostates and of rows used.
+\item \code{labels}: each row's macrostate, or \code{NA} for a row that was dropped.
+\item \code{profile}, \code{rules}: as from \code{\link[=cfl_profile]{cfl_profile()}} and \code{\link[=cfl_rules]{cfl_rules()}}.
+\item \code{effects}, \code{ate}, \code{heterogeneity}, \code{interaction_test}: with a treatment, as from
+\code{\link[=cfl_effects]{cfl_effects()}}, \code{\link[=cfl_ate]{cfl_ate()}}, \code{\link[=cfl_heterogeneity]{cfl_heterogeneity()}} and \code{\link[=cfl_interaction_test]{cfl_interaction_test()}}.
+}
+
+Like an \code{lm} fit it holds the data; \code{\link[=cfl_save]{cfl_save()}} writes one that does not.
 }
 \description{
 A macrostate is a group of rows whose outcomes have the same distribution. With a \code{treatment},
@@ -95,11 +103,73 @@ because it counts under the label from models that never saw it.
 Columns may be bare or quoted names, one-sided formulas or vectors. A labelled column from haven
 loses its missing codes, and is a factor if every other value has a label. In an expression it
 answers to both its codes and its labels, as in \code{sex == 2} or \code{sex == "female"}.
+
+The macrostates are the observational partition of Chalupka, Eberhardt and Perona (2017), in
+which two values of the covariates \eqn{X} are equivalent when they give the outcome \eqn{Y} the
+same distribution:
+\deqn{x \sim x' \iff P(Y \mid X = x) = P(Y \mid X = x').}{
+  x ~ x' if and only if P(Y | X = x) = P(Y | X = x').}
+It is estimated in three steps.
+\enumerate{
+\item A continuous outcome is cut into bins (Huang, Lu and Tolbert 2025). The \code{learner}, by default
+an ensemble of small neural networks, predicts each bin's probability \eqn{p_b(x)}, in each
+arm if there is a treatment.
+\item Rows are clustered by the Hellinger distance between their predictions, whose square is
+proportional to
+\eqn{\sum_b (\sqrt{p_b(x)} - \sqrt{p_b(x')})^2}{sum_b (sqrt p_b(x) - sqrt p_b(x'))^2}. Without
+\code{k} or a treatment, clusters are merged while held-out rows cannot tell them apart.
+\item The macrostates are numbered from 1 by rising mean outcome.
 }
+
+\code{target = "effect"} groups rows by their predicted treatment effect instead.
+
+With a treatment, outcome models and the propensity score are cross-fitted in five folds
+(Chernozhukov et al. 2018). \code{\link[=cfl_effects]{cfl_effects()}} gives the estimator. Fix \code{k} beforehand: trying
+several and reporting the best p-value is invalid.
+}
+\section{Designs}{
+
+Every design assumes that the covariates were fixed before treatment, and that rows or clusters
+are independent.\tabular{lll}{
+   Design \tab Also assumes \tab Default estimand \cr
+   \code{propensity = "design"}, or a column \tab Random assignment within \code{strata} \tab ATE \cr
+   \code{propensity = "estimate"} \tab No unmeasured confounder \tab Overlap-weighted effect \cr
+   \code{instrument} \tab The same of the instrument, exclusion, no defiers \tab The same, among compliers \cr
+   \code{absorb} \tab Parallel trends \tab The fixed-effects coefficient \cr
+   A match as \code{data} \tab No unmeasured confounder \tab That of the match \cr
+}
+
+
+Overlap weights are those of Li, Morgan and Zaslavsky (2018), and compliers those of Imbens and
+Angrist (1994).
+}
+
 \examples{
 \dontshow{if (cfl_ready()) withAutoprint(\{ # examplesIf}
 nsw <- cfl_dataset("nsw")
 fit <- cfl(I(re78 - re75) ~ age + educ + re75, nsw, treatment = treat, propensity = "design")
 fit
 \dontshow{\}) # examplesIf}
+}
+\references{
+Chalupka, K., Eberhardt, F. and Perona, P. (2017). Causal feature learning: an overview.
+\emph{Behaviormetrika} 44, 137-164.
+
+Chernozhukov, V., Chetverikov, D., Demirer, M., Duflo, E., Hansen, C., Newey, W. and Robins, J.
+(2018). Double/debiased machine learning for treatment and structural parameters. \emph{The
+Econometrics Journal} 21, C1-C68.
+
+Huang, J., Lu, J. and Tolbert, A. W. (2025). Causal feature learning in the social sciences.
+Preprint.
+
+Imbens, G. W. and Angrist, J. D. (1994). Identification and estimation of local average treatment
+effects. \emph{Econometrica} 62, 467-475.
+
+Li, F., Morgan, K. L. and Zaslavsky, A. M. (2018). Balancing covariates via propensity score
+weighting. \emph{Journal of the American Statistical Association} 113, 390-400.
+}
+\seealso{
+\code{\link[=cfl_profile]{cfl_profile()}} to describe the macrostates, \code{\link[=cfl_effects]{cfl_effects()}} for their effects,
+\code{\link[=tidy.cfl_fit]{tidy.cfl_fit()}} and \code{\link[=plot.cfl_result]{plot.cfl_result()}} for methods, and \link{cflstat-package} for every
+function by task.
 }

@@ -7,17 +7,35 @@
 cfl_dataset(name)
 }
 \arguments{
-\item{name}{\code{"nsw"} is the National Supported Work experiment (LaLonde 1986) in the sample of
-Dehejia and Wahba (1999); \code{"cps"} is their controls from the Current Population Survey.}
+\item{name}{\code{"nsw"} is the National Supported Work experiment (LaLonde 1986) in the 445-row
+sample of Dehejia and Wahba (1999); \code{"cps"} is their 15,992 controls from the Current
+Population Survey.}
 }
 \value{
-A data frame, from the Python package causaldata.
+A data frame, from the Python package causaldata, with the columns:
+\itemize{
+\item \code{treat}: 1 for those assigned to training, else 0.
+\item \code{age}, \code{educ}: age and schooling, in years.
+\item \code{black}, \code{hisp}, \code{marr}, \code{nodegree}: 1 for those who are Black, are Hispanic, are married, or
+have no high-school degree.
+\item \code{re74}, \code{re75}, \code{re78}: earnings in dollars in 1974, 1975 and, after training, 1978.
+}
 }
 \description{
-Example data
+A job-training experiment, and survey respondents who can stand in for its controls.
 }
 \examples{
 \dontshow{if (cfl_ready()) withAutoprint(\{ # examplesIf}
 head(cfl_dataset("nsw"))
 \dontshow{\}) # examplesIf}
+}
+\references{
+Dehejia, R. H. and Wahba, S. (1999). Causal effects in nonexperimental studies: reevaluating the
+evaluation of training programs. \emph{Journal of the American Statistical Association} 94, 1053-1062.
+
+LaLonde, R. J. (1986). Evaluating the econometric evaluations of training programs with
+experimental data. \emph{The American Economic Review} 76, 604-620.
+}
+\seealso{
+\code{\link[=cfl_read]{cfl_read()}} for your own files; \code{\link[=cfl]{cfl()}} and \code{\link[=cfl_match]{cfl_match()}} for analyses of these.
 }

@@ -3,52 +3,47 @@
 \name{cfl_diagnostics}
 \alias{cfl_diagnostics}
 \alias{cfl_overlap}
-\alias{cfl_detectable}
-\alias{cfl_policy_value}
-\alias{cfl_sensitivity}
-\title{Diagnostics and decisions}
+\title{Checks of the design}
 \usage{
 cfl_diagnostics(fit)
 
 cfl_overlap(fit)
-
-cfl_detectable(fit, power = 0.8, level = 0.95)
-
-cfl_policy_value(fit, treat, cost = 0, level = 0.95)
-
-cfl_sensitivity(
-  fit,
-  outcome_share = 0.02,
-  treatment_share = 0.02,
-  level = 0.95
-)
 }
 \arguments{
 \item{fit}{A result of \code{\link[=cfl]{cfl()}}.}
-
-\item{power}{The chance of finding the difference.}
-
-\item{level}{The intervals' confidence level.}
-
-\item{treat}{The macrostates to treat.}
-
-\item{cost}{The cost of treating one person, in the outcome's units.}
-
-\item{outcome_share, treatment_share}{Shares of remaining variance that the confounder explains.}
 }
 \value{
 A report that \code{\link[=tidy]{tidy()}} turns into a data frame.
+\itemize{
+\item \code{cfl_diagnostics()}: for each macrostate, \code{treated_rows}, \code{control_rows}, \code{control_mean},
+\code{worst_balance} (the largest absolute standardised difference), \code{treated_attrition} and
+\code{control_attrition}. An instrument adds \code{first_stage} and \code{first_stage_f}.
+\item \code{cfl_overlap()}: for each arm, \code{rows}, \code{effective_rows}, the \code{lowest}, \code{median} and \code{highest}
+probability of that arm, and the shares of rows where it is below 0.01 and 0.05.
+}
 }
 \description{
 \code{cfl_diagnostics()} gives each macrostate's arm counts, control mean, balance and attrition, and
-\code{cfl_overlap()} the spread of the propensity. \code{cfl_detectable()} gives the smallest difference
-between macrostates that the study could have found. \code{cfl_policy_value()} values treating chosen
-macrostates. \code{cfl_sensitivity()} bounds what an unmeasured confounder could do.
+\code{cfl_overlap()} the spread of the propensity score.
+}
+\details{
+Balance is the difference between the arms' means of a covariate, weighted to the fit's estimand,
+over the covariate's standard deviation in all rows. An arm's effective sample size is
+\deqn{(\sum v_i)^2 / \sum v_i^2}{(sum v_i)^2 / sum v_i^2}
+(Kish 1965), where \eqn{v_i} is a row's sampling weight over its probability of being in that
+arm.
 }
 \examples{
 \dontshow{if (cfl_ready()) withAutoprint(\{ # examplesIf}
-fit <- cfl(re78 ~ age + educ + re75, cfl_dataset("nsw"), treatment = treat)
+fit <- cfl(re78 ~ age + educ + re75, cfl_dataset("nsw"), treatment = treat, k = 2)
 cfl_diagnostics(fit)
-cfl_policy_value(fit, treat = 2:3, cost = 500)
+cfl_overlap(fit)
 \dontshow{\}) # examplesIf}
+}
+\references{
+Kish, L. (1965). \emph{Survey Sampling}. Wiley.
+}
+\seealso{
+\code{\link[=cfl_balance]{cfl_balance()}} for every covariate's balance; \code{\link[=cfl_sensitivity]{cfl_sensitivity()}} for unmeasured
+confounding; \code{\link[=cfl_detectable]{cfl_detectable()}} for power.
 }

@@ -40,12 +40,33 @@ is fitted to 40\% of the rows and leaves the rest to the graph.}
 \item{n_jobs}{Processes for the bootstrap.}
 }
 \value{
-A \code{cfl_graph}, with \code{edges}, the \code{undecided} among them, an \code{adjacency} matrix, and the
-texts \code{dot}, \code{dagitty} and \code{dagitty_class}. It has \code{\link[=tidy]{tidy()}} and \code{\link[=plot]{plot()}} methods.
+A \code{cfl_graph}, with \code{\link[=tidy]{tidy()}} and \code{\link[=plot]{plot()}} methods. It is a list that holds:
+\itemize{
+\item \code{nodes}: their names.
+\item \code{edges}, \code{undecided}: data frames with \code{from} and \code{to}, of all edges and of those whose
+direction is undecided.
+\item \code{adjacency}: a matrix that marks where the row is a parent of the column.
+\item \code{dot}, \code{dagitty}, \code{dagitty_class}: the graph as text for Graphviz and for dagitty, and its
+equivalence class for dagitty.
+}
 }
 \description{
 The search assumes independent rows, and that no common cause is hidden. Factors, and numbers
 with at most five values, are discrete nodes; other numbers depend linearly on their parents.
+}
+\details{
+The default search is the package's own. It uses simulated annealing, first on the order of the
+nodes and then on the edges. A graph is scored by its likelihood, and by how well its
+d-separations agree with the tests of \code{\link[=cfl_independence_tests]{cfl_independence_tests()}}. The likelihood is BDeu
+(Heckerman, Geiger and Chickering 1995) if every node is discrete, and otherwise Gaussian with
+the penalty of BIC (Schwarz 1978).
+
+\code{"gradient"} and \code{"langevin"} follow DAGPA (Zhou et al. 2025), which makes d-separation
+differentiable in the edges' weights. They do not reproduce it exactly: the Langevin sampler
+takes every step that it proposes.
+
+Data identify a graph only up to its Markov equivalence class, so the direction of some edges may
+be left undecided.
 }
 \examples{
 \dontshow{if (cfl_ready()) withAutoprint(\{ # examplesIf}
@@ -53,4 +74,18 @@ nodes <- c("age", "educ", "re75", "re78")
 graph <- cfl_discover(cfl_dataset("cps"), nodes, tiers = list(nodes[1:2], "re75", "re78"))
 graph
 \dontshow{\}) # examplesIf}
+}
+\references{
+Heckerman, D., Geiger, D. and Chickering, D. M. (1995). Learning Bayesian networks: the
+combination of knowledge and statistical data. \emph{Machine Learning} 20, 197-243.
+
+Schwarz, G. (1978). Estimating the dimension of a model. \emph{The Annals of Statistics} 6, 461-464.
+
+Zhou, J., Wang, M., He, A., Zhou, Y., Olya, H., Kocaoglu, M. and Ribeiro, B. (2025).
+Differentiable constraint-based causal discovery. \emph{Advances in Neural Information Processing
+Systems} 38.
+}
+\seealso{
+\code{\link[=cfl_graph_test]{cfl_graph_test()}} to test a graph that may have hidden nodes; \code{\link[=cfl_compare]{cfl_compare()}} to
+compare two graphs.
 }

@@ -2,54 +2,55 @@
 % Please edit documentation in R/match.R
 \name{cfl_effect}
 \alias{cfl_effect}
-\alias{cfl_balance}
-\alias{cfl_account}
-\alias{cfl_match_data}
-\alias{cfl_rosenbaum}
-\title{Balance, effects and sensitivity after matching}
+\title{The treatment effect after matching or weighting}
 \usage{
 cfl_effect(x, outcome, adjust = FALSE, by = NULL, draws = NULL, level = 0.95)
-
-cfl_balance(x, by = NULL)
-
-cfl_account(x)
-
-cfl_match_data(x)
-
-cfl_rosenbaum(x, outcome, gamma = c(1, 1.25, 1.5, 2, 3), alpha = 0.05)
 }
 \arguments{
-\item{x}{A result of \code{\link[=cfl_match]{cfl_match()}}; for \code{cfl_balance()}, also one of \code{\link[=cfl]{cfl()}}.}
+\item{x}{A result of \code{\link[=cfl_match]{cfl_match()}}.}
 
 \item{outcome}{One or more outcomes.}
 
 \item{adjust}{Add a regression in each arm: \code{TRUE} for the formula's covariates, or name others.}
 
-\item{by}{Groups: columns, or a fit for its held-out macrostates. For effects, no pair may
-cross them.}
+\item{by}{Groups: columns, or a fit for its held-out macrostates. No pair may cross them.}
 
 \item{draws}{A number of draws, for bootstrap intervals in place of analytic ones.}
 
 \item{level}{The intervals' confidence level.}
-
-\item{gamma}{Factors by which hidden bias might multiply the odds of treatment.}
-
-\item{alpha}{The significance level whose tipping point is reported.}
 }
 \value{
-A report that \code{\link[=tidy]{tidy()}} turns into a data frame; \code{cfl_match_data()} gives a data frame.
+A \code{cfl_estimates}, as in \code{\link[=cfl_effects]{cfl_effects()}}, with a row for each outcome and group.
 }
 \description{
-\code{cfl_effect()} gives the effect with errors that suit the matching method. \code{cfl_balance()}
-compares covariates before and after matching or, for a fit, within its macrostates.
-\code{cfl_account()} says what became of every row, and \code{cfl_match_data()} returns the matched ones
-with \code{weights}, \code{distance} and \code{subclass}. \code{cfl_rosenbaum()} bounds p-values under hidden bias.
+Estimates the match's estimand, with standard errors that suit its method.
+}
+\details{
+With outcome \eqn{Y_i}, treatment \eqn{D_i} and the match's weights \eqn{w_i}, the estimate is
+\deqn{\frac{\sum w_i D_i Y_i}{\sum w_i D_i}
+  - \frac{\sum w_i (1 - D_i) Y_i}{\sum w_i (1 - D_i)}.}{
+  sum w_i D_i Y_i / sum w_i D_i - sum w_i (1 - D_i) Y_i / sum w_i (1 - D_i).}
+With \code{adjust}, a weighted linear regression is fitted in each arm, and the difference between
+their predictions is averaged over the estimand's population.
+
+The variance and the bootstrap both use each row's linear term in the estimate's error (compare
+Otsu and Rai 2017); rows are not matched again. Errors are clustered by matched set, or allow for
+the reuse of partners. For weights from a logit they count the logit's own error. Subclasses, and
+Mahalanobis pairs without a caliper, are biased by construction, so their variance includes that
+bias, as a regression on the covariates and their squares estimates it.
 }
 \examples{
 \dontshow{if (cfl_ready()) withAutoprint(\{ # examplesIf}
 study <- rbind(subset(cfl_dataset("nsw"), treat == 1), cfl_dataset("cps"))
 matched <- cfl_match(treat ~ age + educ + black + re74 + re75, study)
-cfl_balance(matched)
 cfl_effect(matched, re78, adjust = TRUE)
 \dontshow{\}) # examplesIf}
+}
+\references{
+Otsu, T. and Rai, Y. (2017). Bootstrap inference of matching estimators for average treatment
+effects. \emph{Journal of the American Statistical Association} 112, 1720-1732.
+}
+\seealso{
+\code{\link[=cfl_balance]{cfl_balance()}} to check the match first; \code{\link[=cfl_rosenbaum]{cfl_rosenbaum()}} for hidden bias;
+\code{\link[=cfl_effects]{cfl_effects()}} for the effects of a fit of \code{\link[=cfl]{cfl()}}.
 }

@@ -4,12 +4,8 @@
 \alias{cfl_effects}
 \alias{cfl_ate}
 \alias{cfl_contrasts}
-\alias{cfl_heterogeneity}
-\alias{cfl_quantile_effects}
-\alias{cfl_projection}
-\alias{cfl_bootstrap}
 \alias{cfl_scores}
-\title{Effects and tests over macrostates}
+\title{Treatment effects in macrostates}
 \usage{
 cfl_effects(
   fit,
@@ -34,14 +30,6 @@ cfl_ate(
 
 cfl_contrasts(fit, adjust = "holm", level = 0.95)
 
-cfl_heterogeneity(fit, on = "mean")
-
-cfl_quantile_effects(fit, quantiles = c(0.25, 0.5, 0.75), level = 0.95)
-
-cfl_projection(fit, covariates, level = 0.95, data = fit$data)
-
-cfl_bootstrap(fit, draws = 999, of = NULL, method = "multiplier", level = 0.95)
-
 cfl_scores(fit)
 }
 \arguments{
@@ -51,7 +39,8 @@ cfl_scores(fit)
 
 \item{scale}{\code{"difference"}, \code{"ratio"} to the control mean, or \code{"relative"} (the ratio less 1).}
 
-\item{adjust}{\code{"none"}, \code{"holm"} or \code{"max-t"}.}
+\item{adjust}{The adjustment for multiple tests: \code{"none"}, \code{"holm"} (Holm 1979), or \code{"max-t"},
+which uses the estimates' correlation.}
 
 \item{level}{The intervals' confidence level.}
 
@@ -61,44 +50,106 @@ cfl_scores(fit)
 or expressions, which are crossed.}
 
 \item{estimand}{\code{"ATE"}, \code{"ATT"} or \code{"overlap"}. By default the fit's own: the ATE in an
-experiment, overlap weights with an estimated propensity, and that of a match.}
+experiment, overlap weights with an estimated propensity score, and that of a match.}
 
-\item{method}{For \code{cfl_ate()}, \code{"doubly robust"}, or \code{"macrostates"} to regress on their dummies
-in place of the covariates. For \code{cfl_bootstrap()}, \code{"multiplier"}, \code{"rows"} or \code{"clusters"}.}
+\item{method}{\code{"doubly robust"}, or \code{"macrostates"} to regress on their dummies in place of the
+covariates.}
 
 \item{vcov}{For \code{method = "macrostates"}, as in \code{\link[=cfl_interaction_test]{cfl_interaction_test()}}.}
-
-\item{on}{Test the \code{"mean"} effect, or the whole \code{"distribution"}.}
-
-\item{quantiles}{Shares between 0 and 1.}
-
-\item{covariates}{Pre-treatment columns.}
-
-\item{draws}{The number of bootstrap draws.}
-
-\item{of}{\code{"effects"}, \code{"contrasts"}, \code{"shares"} or \code{"profile"}.}
 }
 \value{
-Estimates, with \code{\link[=tidy]{tidy()}}, \code{\link[=coef]{coef()}}, \code{\link[=vcov]{vcov()}}, \code{\link[=confint]{confint()}} and \code{\link[=plot]{plot()}} methods, or a test
-with \code{statistic}, \code{p.value} and \code{null}.
+\code{cfl_scores()} gives a matrix of rows by contrasts, whose weighted column means are the
+ATEs. The others give a \code{cfl_estimates}, with \code{\link[=tidy]{tidy()}}, \code{\link[=coef]{coef()}}, \code{\link[=vcov]{vcov()}}, \code{\link[=confint]{confint()}} and
+\code{\link[=plot]{plot()}} methods. Its table has a row for each \code{term}, with \code{estimate}, \code{std.error},
+\code{statistic}, \code{df}, \code{p.value}, \code{conf.low}, \code{conf.high} and \code{withheld}. \code{cfl_effects()} adds each
+group's rows \code{n}, its \code{share} of the estimand's population, and its \code{control_mean}.
 }
 \description{
-\code{cfl_effects()} gives the effect in each macrostate, with its rows, share and control mean,
-\code{cfl_ate()} the overall effect to which they average, and \code{cfl_contrasts()} every pairwise
-difference. \code{cfl_heterogeneity()} tests whether the effect varies at all, by an exp-LM score test
-with a wild bootstrap. \code{cfl_quantile_effects()} compares quantiles, and \code{cfl_projection()} gives
-the best linear summary of the effect in named covariates. \code{cfl_bootstrap()} gives pointwise and
-simultaneous intervals. \code{cfl_scores()} gives a matrix of doubly robust scores, rows by contrasts,
-whose weighted mean is the ATE. An estimate that the data cannot support is \code{NA}, and the column
-\code{withheld} says why.
+\code{cfl_effects()} gives the effect in each macrostate, or in groups of your own, \code{cfl_ate()} the
+overall effect to which they average, and \code{cfl_contrasts()} every pairwise difference.
+\code{cfl_scores()} gives the doubly robust scores. An estimate that the data cannot support is \code{NA},
+and the column \code{withheld} says why.
 }
+\details{
+Row \eqn{i} has outcome \eqn{Y_i}, treatment \eqn{D_i} and sampling weight \eqn{w_i}. Its
+propensity score is \eqn{e_i}, and its predicted outcomes in the two arms are \eqn{m_{1i}}{m1_i}
+and \eqn{m_{0i}}{m0_i}, all cross-fitted (Chernozhukov et al. 2018). Its doubly robust score
+(Robins, Rotnitzky and Zhao 1994) is
+\deqn{\psi_i = m_{1i} - m_{0i} + \frac{D_i (Y_i - m_{1i})}{e_i}
+  - \frac{(1 - D_i)(Y_i - m_{0i})}{1 - e_i}.}{
+  psi_i = m1_i - m0_i + D_i (Y_i - m1_i) / e_i - (1 - D_i) (Y_i - m0_i) / (1 - e_i).}
+Over all rows, or in a group that was fixed in advance, the estimates are
+\deqn{\hat\tau_{ATE} = \frac{\sum w_i \psi_i}{\sum w_i},}{ATE = sum w_i psi_i / sum w_i,}
+\deqn{\hat\tau_{ATT} = \frac{\sum w_i (D_i - (1 - D_i) e_i / (1 - e_i)) (Y_i - m_{0i})}
+  {\sum w_i D_i},}{ATT = sum w_i (D_i - (1 - D_i) e_i / (1 - e_i)) (Y_i - m0_i) / sum w_i D_i,}
+and, with \eqn{m_i = e_i m_{1i} + (1 - e_i) m_{0i}}{m_i = e_i m1_i + (1 - e_i) m0_i},
+\deqn{\hat\tau_{overlap} = \frac{\sum w_i (D_i - e_i)(Y_i - m_i)}{\sum w_i (D_i - e_i)^2}.}{
+  overlap = sum w_i (D_i - e_i) (Y_i - m_i) / sum w_i (D_i - e_i)^2.}
+The last is the estimator of Robinson (1988), and weights effects by \eqn{e_i (1 - e_i)} (Li,
+Morgan and Zaslavsky 2018). With an instrument, the estimate is its effect on the outcome divided
+by its effect on the treatment. With \code{absorb}, it is a fixed-effects coefficient. Within pairs
+and other small strata, the stratum's level is differenced away.
+}
+\section{Groups that were learned}{
+
+Macrostates were learned from the outcomes, so plain means within them would be biased. Each row
+therefore also gets an out-of-fold label: the macrostate of its prediction by models that never
+saw it. A macrostate's effect is
+\itemize{
+\item the mean score under the out-of-fold labels,
+\item plus the mean predicted effect under the final labels,
+\item less the mean predicted effect under the out-of-fold labels.
+}
+
+One constant, common to all macrostates, then makes the effects average to the overall effect.
+With \code{target = "effect"} the last two terms are left out, and the variance gains the square of
+half the gap between the in-sample and out-of-fold estimates. This construction is the package's
+own, and is checked by simulation.
+}
+
+\section{Standard errors}{
+
+They are from the jackknife over independent units: rows, clusters or small strata. With \code{absorb}
+they are CR2 (Bell and McCaffrey 2002), or CR1 if very many absorbed levels span clusters.
+Intervals use the t distribution, with degrees of freedom after Satterthwaite (1946).
+}
+
 \examples{
 \dontshow{if (cfl_ready()) withAutoprint(\{ # examplesIf}
-fit <- cfl(re78 ~ age + educ + re75, cfl_dataset("nsw"), treatment = treat)
+nsw <- cfl_dataset("nsw")
+fit <- cfl(re78 ~ age + educ + re75, nsw, treatment = treat, propensity = "design", k = 2)
+cfl_effects(fit)
 cfl_effects(fit, outcome = re78 > 0, scale = "ratio")
 cfl_effects(fit, by = age > 25, estimand = "ATT")
 cfl_contrasts(fit)
-cfl_heterogeneity(fit)
-cfl_bootstrap(fit)
+c(coef(cfl_ate(fit)), mean_score = mean(cfl_scores(fit)))
 \dontshow{\}) # examplesIf}
+}
+\references{
+Bell, R. M. and McCaffrey, D. F. (2002). Bias reduction in standard errors for linear regression
+with multi-stage samples. \emph{Survey Methodology} 28, 169-181.
+
+Chernozhukov, V., Chetverikov, D., Demirer, M., Duflo, E., Hansen, C., Newey, W. and Robins, J.
+(2018). Double/debiased machine learning for treatment and structural parameters. \emph{The
+Econometrics Journal} 21, C1-C68.
+
+Holm, S. (1979). A simple sequentially rejective multiple test procedure. \emph{Scandinavian Journal
+of Statistics} 6, 65-70.
+
+Li, F., Morgan, K. L. and Zaslavsky, A. M. (2018). Balancing covariates via propensity score
+weighting. \emph{Journal of the American Statistical Association} 113, 390-400.
+
+Robins, J. M., Rotnitzky, A. and Zhao, L. P. (1994). Estimation of regression coefficients when
+some regressors are not always observed. \emph{Journal of the American Statistical Association} 89,
+846-866.
+
+Robinson, P. M. (1988). Root-N-consistent semiparametric regression. \emph{Econometrica} 56, 931-954.
+
+Satterthwaite, F. E. (1946). An approximate distribution of estimates of variance components.
+\emph{Biometrics Bulletin} 2, 110-114.
+}
+\seealso{
+\code{\link[=cfl_heterogeneity]{cfl_heterogeneity()}} and \code{\link[=cfl_interaction_test]{cfl_interaction_test()}} for tests; \code{\link[=cfl_bootstrap]{cfl_bootstrap()}},
+\code{\link[=cfl_quantile_effects]{cfl_quantile_effects()}} and \code{\link[=cfl_projection]{cfl_projection()}} for further estimates; \code{\link[=cfl_diagnostics]{cfl_diagnostics()}} and
+\code{\link[=cfl_sensitivity]{cfl_sensitivity()}} for the assumptions. After matching, see \code{\link[=cfl_effect]{cfl_effect()}}.
 }

@@ -3,8 +3,7 @@
 \name{cfl_exact_partitions}
 \alias{cfl_exact_partitions}
 \alias{cfl_coarsens}
-\alias{cfl_regularity}
-\title{The partitions of a known discrete model, and regularity}
+\title{The partitions of a known discrete model}
 \usage{
 cfl_exact_partitions(
   p_z,
@@ -15,22 +14,14 @@ cfl_exact_partitions(
 )
 
 cfl_coarsens(x, coarse = "causal", fine = "observational")
-
-cfl_regularity(
-  p_y_given_x,
-  causes = NULL,
-  outcomes = NULL,
-  k = NULL,
-  epsilon = NULL
-)
 }
 \arguments{
-\item{p_z}{A vector indexed by z.}
+\item{p_z}{The probabilities of Z, as a vector.}
 
-\item{p_x_given_z}{A matrix indexed by z and x.}
+\item{p_x_given_z}{The probabilities of X given Z, as a matrix indexed by z and x.}
 
-\item{p_y_given_xz}{An array indexed by z, x and y. With \code{bins}, Y is continuous and this is its
-distribution function: from an edge to a matrix indexed by z and x.}
+\item{p_y_given_xz}{The probabilities of Y, as an array indexed by z, x and y. With \code{bins}, Y is
+continuous and this is its distribution function: from an edge to a matrix indexed by z and x.}
 
 \item{bins}{The inner edges of the outcome's intervals.}
 
@@ -38,30 +29,53 @@ distribution function: from an edge to a matrix indexed by z and x.}
 
 \item{x}{A result of \code{cfl_exact_partitions()}.}
 
-\item{coarse, fine}{Names of its partitions.}
-
-\item{p_y_given_x}{A result of \code{\link[=cfl]{cfl()}}, or a matrix of probabilities indexed by x and y.}
-
-\item{causes, outcomes}{For a matrix, each row's and each column's macrostate.}
-
-\item{k}{For a fit, the number of outcome macrostates.}
-
-\item{epsilon}{Adds a verdict for this tolerance.}
+\item{coarse, fine}{The names of two of its partitions, both of X or both of Y.}
 }
 \value{
-A report, or for \code{cfl_coarsens()} a logical.
+\code{cfl_exact_partitions()} gives a report that holds:
+\itemize{
+\item \code{observational}, \code{causal}, \code{confounding}: the class of each value of X.
+\item \code{outcome_observational}, \code{outcome_causal}: the class of each value of Y.
+\item \code{p_y_given_x}, \code{p_y_do_x}: the two distributions above, as matrices indexed by x and y.
+}
+
+\code{cfl_coarsens()} is \code{TRUE} if every class of \code{fine} lies within one class of \code{coarse}.
 }
 \description{
 \code{cfl_exact_partitions()} gives the observational, causal and confounding partitions of X, where Z
-confounds X and Y. \code{cfl_coarsens()} says whether one of them coarsens another. \code{cfl_regularity()}
-bounds the least epsilon for which each pair of cause and outcome macrostates is epsilon-regular.
+confounds X and Y. \code{cfl_coarsens()} says whether one of them coarsens another.
+}
+\details{
+Two values of \eqn{X} share a class of the observational partition if they give the same
+\deqn{P(y \mid x) = \sum_z P(y \mid x, z) P(z \mid x),}{P(y | x) = sum_z P(y | x, z) P(z | x),}
+and of the causal partition if they give the same
+\deqn{P(y \mid do(x)) = \sum_z P(y \mid x, z) P(z),}{P(y | do(x)) = sum_z P(y | x, z) P(z),}
+for every \eqn{y}. They share a class of the confounding partition if they give the same
+\eqn{P(x \mid z)}{P(x | z)} for every \eqn{z}. The outcome's partitions compare values of \eqn{Y}
+in the same way.
+
+For almost every model the causal partition coarsens the observational one (Chalupka, Eberhardt
+and Perona 2017). Huang, Lu and Tolbert (2025) extend this to binned continuous variables.
 }
 \examples{
 \dontshow{if (cfl_ready()) withAutoprint(\{ # examplesIf}
 means <- outer(c(0, 1), c(0, 0, 2), "+")
-chances <- rbind(c(0.6, 0.2, 0.2), c(0.2, 0.6, 0.2))
-found <- cfl_exact_partitions(c(0.5, 0.5), chances, function(y) pnorm(y, means), bins = 0:2)
-cfl_coarsens(found)
-cfl_regularity(found$p_y_given_x, causes = found$causal)
+p_x_given_z <- rbind(c(0.6, 0.2, 0.2), c(0.2, 0.6, 0.2))
+partitions <- cfl_exact_partitions(
+  c(0.5, 0.5), p_x_given_z, function(y) pnorm(y, means), bins = 0:2
+)
+partitions
+cfl_coarsens(partitions)
 \dontshow{\}) # examplesIf}
+}
+\references{
+Chalupka, K., Eberhardt, F. and Perona, P. (2017). Causal feature learning: an overview.
+\emph{Behaviormetrika} 44, 137-164.
+
+Huang, J., Lu, J. and Tolbert, A. W. (2025). Causal feature learning in the social sciences.
+Preprint.
+}
+\seealso{
+\code{\link[=cfl]{cfl()}} and \code{\link[=cfl_causal_macrostates]{cfl_causal_macrostates()}} to estimate these partitions from data;
+\code{\link[=cfl_regularity]{cfl_regularity()}} for approximate ones.
 }

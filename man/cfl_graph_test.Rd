@@ -39,18 +39,40 @@ is fitted to 40\% of the rows and leaves the rest to the graph.}
 
 \item{bins}{How many equal bins a continuous node gets. It is never conditioned on.}
 
-\item{method}{\code{"exact"} keeps only inequalities whose test is valid at any number of rows.}
+\item{method}{\code{"leave-one-out"}, or \code{"exact"} for a test that is valid at any number of rows.
+That has less power, and covers only inequalities without a target.}
 
 \item{seed}{Fixes every result.}
 
 \item{observed}{The nodes that are not hidden.}
 }
 \value{
-A test whose \code{\link[=tidy]{tidy()}} has a row for each implication, or a data frame.
+\itemize{
+\item \code{cfl_graph_test()}: a \code{cfl_test}, with the \code{p.value} of the whole graph and the nodes taken as
+\code{hidden}. Its \code{\link[=tidy]{tidy()}} has a row for each \code{implication}.
+\item \code{cfl_inequalities()}: a data frame with each \code{inequality}, its \code{source} in Chicharro and Nguyen
+(2024), the \code{reasons} that it follows from the graph, and whether it is \code{vacuous}, that is,
+true of every distribution.
+}
 }
 \description{
 \code{cfl_graph_test()} tests the independences and information inequalities that a DAG implies, on
 independent rows. \code{cfl_inequalities()} lists those inequalities without any data.
+}
+\details{
+Each d-separation among the observed nodes is tested by Pearson's statistic. The inequalities are
+those of Chicharro and Nguyen (2024), who extend Steudel and Ay (2015). In the simplest, groups
+of nodes \eqn{A_1, \ldots, A_n}{A_1, ..., A_n} that the graph makes suitably independent given
+\eqn{Z} satisfy
+\deqn{I(Y; A_1, \ldots, A_n \mid Z) \ge \sum_i I(Y; A_i \mid Z) / d_i,}{
+  I(Y; A_1, ..., A_n | Z) >= sum_i I(Y; A_i | Z) / d_i,}
+where \eqn{I} is mutual information, \eqn{Y} the \code{target}, and \eqn{d_i} counts the groups that
+overlap with \eqn{A_i} at any one node. Others have entropies or unique informations as terms.
+
+The default test of an inequality is the package's own. It uses leave-one-out losses whose bias
+favours the graph, and is checked by simulation from 100 rows. Holm's (1979) method covers all
+the tests. A graph with nothing to test gets a p-value of 1, so a large p-value does not confirm
+a graph.
 }
 \examples{
 \dontshow{if (cfl_ready()) withAutoprint(\{ # examplesIf}
@@ -59,4 +81,17 @@ cfl_inequalities(triangle, c("A", "B", "C"))
 cause <- rep(0:1, 100)
 cfl_graph_test(triangle, data.frame(A = cause, B = cause, C = cause))
 \dontshow{\}) # examplesIf}
+}
+\references{
+Chicharro, D. and Nguyen, J. K. (2024). Causal structure learning with conditional and unique
+information groups-decomposition inequalities. \emph{Entropy} 26, 440.
+
+Holm, S. (1979). A simple sequentially rejective multiple test procedure. \emph{Scandinavian Journal
+of Statistics} 6, 65-70.
+
+Steudel, B. and Ay, N. (2015). Information-theoretic inference of common ancestors. \emph{Entropy} 17,
+2304-2327.
+}
+\seealso{
+\code{\link[=cfl_discover]{cfl_discover()}} to search for a graph; \code{\link[=cfl_entropy]{cfl_entropy()}} for the measures of information.
 }

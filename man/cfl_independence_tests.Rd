@@ -4,56 +4,63 @@
 \alias{cfl_independence_tests}
 \alias{cfl_d_separations}
 \alias{cfl_compare}
-\alias{cfl_entropy}
-\alias{cfl_mutual_information}
-\alias{cfl_unique_information}
-\title{The parts of the graph tools}
+\title{Independence in data and in graphs}
 \usage{
 cfl_independence_tests(data, columns = NULL)
 
 cfl_d_separations(adjacency)
 
 cfl_compare(graph, truth)
-
-cfl_entropy(data, of, given = NULL, weights = NULL)
-
-cfl_mutual_information(data, target, source, given = NULL, weights = NULL)
-
-cfl_unique_information(
-  data,
-  target,
-  source,
-  without,
-  given = NULL,
-  weights = NULL
-)
 }
 \arguments{
-\item{data}{A data frame. For information, its columns are discrete, or it is a \code{\link[base:table]{base::table()}}.}
+\item{data}{A data frame.}
 
 \item{columns}{The names of the columns to test. By default all.}
 
 \item{adjacency}{A square matrix, true where the row is a parent of the column.}
 
 \item{graph, truth}{Graphs, as in \code{\link[=cfl_graph_test]{cfl_graph_test()}}.}
-
-\item{of, target, source, without, given}{Names of columns.}
-
-\item{weights}{The name of a column of probabilities or counts.}
 }
 \value{
-A data frame of p-values; the arrays \code{marginal} (x by y) and \code{given} (z by x by y); the
-list of \code{ci_mcc} and \code{shd}; or a number.
+\itemize{
+\item \code{cfl_independence_tests()}: a data frame with a row for each pair \code{x} and \code{y} and each column
+\code{given} (empty for none), and its p-value.
+\item \code{cfl_d_separations()}: a list of the logical arrays \code{marginal} (x by y) and \code{given} (z by x by
+y), true where x and y are d-separated.
+\item \code{cfl_compare()}: a list of \code{ci_mcc}, the Matthews correlation between the graphs' d-separations
+given at most one node (as in Zhou et al. 2025), and \code{shd}, the structural Hamming distance
+between their equivalence classes.
+}
 }
 \description{
 \code{cfl_independence_tests()} tests every pair of columns, alone and given each other one.
-\code{cfl_d_separations()} answers the same questions of a DAG. \code{cfl_compare()} measures how close two
-DAGs are. The others measure information, in bits: \code{cfl_unique_information()} gives what \code{source}
-has about \code{target} that \code{without} lacks.
+\code{cfl_d_separations()} answers the same questions of a DAG, by d-separation (Pearl 2009).
+\code{cfl_compare()} measures how close two DAGs are.
+}
+\details{
+Numbers are tested by Fisher's z,
+\deqn{z = \sqrt{n - s - 3} \; \mbox{atanh}(r),}{z = sqrt(n - s - 3) atanh(r),}
+where \eqn{r} is their partial correlation in \eqn{n} rows given \eqn{s} columns, so only linear
+dependence is found. Factors get Pearson's chi-square test, and mixtures Pillai's trace on
+dummies. Numbers with at most five values count as factors. The p-values are not adjusted.
 }
 \examples{
 \dontshow{if (cfl_ready()) withAutoprint(\{ # examplesIf}
-cfl_mutual_information(Titanic, "Survived", "Sex", given = "Class")
+cfl_independence_tests(cfl_dataset("nsw"), c("age", "educ", "re78"))
+chain <- rbind(A = c(0, 1, 0), B = c(0, 0, 1), C = c(0, 0, 0)) == 1
+cfl_d_separations(chain)$given["B", "A", "C"]
 cfl_compare("A -> B -> C", "A -> B; C -> B")
 \dontshow{\}) # examplesIf}
+}
+\references{
+Pearl, J. (2009). \emph{Causality: Models, Reasoning, and Inference}, 2nd edition. Cambridge
+University Press.
+
+Zhou, J., Wang, M., He, A., Zhou, Y., Olya, H., Kocaoglu, M. and Ribeiro, B. (2025).
+Differentiable constraint-based causal discovery. \emph{Advances in Neural Information Processing
+Systems} 38.
+}
+\seealso{
+\code{\link[=cfl_discover]{cfl_discover()}} and \code{\link[=cfl_graph_test]{cfl_graph_test()}}, which build on these; \code{\link[=cfl_entropy]{cfl_entropy()}} for
+measures of dependence.
 }

@@ -47,15 +47,46 @@ the last two, as does \code{region^year}.}
 \item{level}{The intervals' confidence level.}
 }
 \value{
-The joint test (\code{statistic}, \code{p.value}), with each group's \code{effects}. \code{\link[=tidy]{tidy()}} gives the
-coefficient table.
+A \code{cfl_interaction_test}: a list with the joint test's \code{statistic}, \code{df}, \code{p.value} and
+\code{null} hypothesis, and each group's \code{effects}, as from \code{\link[=cfl_effects]{cfl_effects()}}. \code{\link[=tidy]{tidy()}}, \code{\link[=coef]{coef()}},
+\code{\link[=vcov]{vcov()}} and \code{\link[=confint]{confint()}} describe the coefficients.
 }
 \description{
 Given a fit of \code{\link[=cfl]{cfl()}}, the groups are its macrostates. Given a formula, they are fixed
 in advance: the outcome is regressed on treatment, groups, their interaction and the controls.
 }
+\details{
+Given a formula, with treatment \eqn{D}, dummies \eqn{G_g} for all groups but the first, and
+controls \eqn{X}, the model is
+\deqn{Y = \alpha + \tau D + \sum_g \gamma_g G_g + \sum_g \delta_g D G_g + X'\beta + \epsilon.}{
+  Y = alpha + tau D + sum_g gamma_g G_g + sum_g delta_g D G_g + X'beta + error.}
+It is fitted by least squares, or by two-stage least squares with an \code{instrument}. The null
+hypothesis is that every \eqn{\delta_g}{delta_g} is zero. Its Wald statistic is
+\deqn{\hat\delta' V^{-1} \hat\delta,}{delta' V^-1 delta,}
+where \eqn{V} is the covariance that \code{vcov} names. HC1 and HC3 are described by MacKinnon and
+White (1985), and CR2 by Bell and McCaffrey (2002).
+
+Given a fit, the Wald test is of the differences between the estimates of \code{\link[=cfl_effects]{cfl_effects()}}, and is
+referred to Hotelling's T-squared distribution (Tipton and Pustejovsky 2015). With
+\code{target = "effect"}, the p-value is the larger of this one and that of \code{\link[=cfl_heterogeneity]{cfl_heterogeneity()}}.
+}
 \examples{
 \dontshow{if (cfl_ready()) withAutoprint(\{ # examplesIf}
 cfl_interaction_test(re78 ~ educ, cfl_dataset("nsw"), treatment = treat, groups = age > 25)
 \dontshow{\}) # examplesIf}
+}
+\references{
+Bell, R. M. and McCaffrey, D. F. (2002). Bias reduction in standard errors for linear regression
+with multi-stage samples. \emph{Survey Methodology} 28, 169-181.
+
+MacKinnon, J. G. and White, H. (1985). Some heteroskedasticity-consistent covariance matrix
+estimators with improved finite sample properties. \emph{Journal of Econometrics} 29, 305-325.
+
+Tipton, E. and Pustejovsky, J. E. (2015). Small-sample adjustments for tests of moderators and
+model fit using robust variance estimation in meta-regression. \emph{Journal of Educational and
+Behavioral Statistics} 40, 604-634.
+}
+\seealso{
+\code{\link[=cfl_heterogeneity]{cfl_heterogeneity()}} for a test that needs no groups; \code{\link[=cfl_contrasts]{cfl_contrasts()}} for pairwise
+differences; \code{\link[=cfl_heldout_labels]{cfl_heldout_labels()}} for macrostates that may serve as \code{groups}.
 }

@@ -34,14 +34,15 @@ as_cfl_match(x, data = NULL)
 \arguments{
 \item{formula}{\code{treatment ~ covariates}.}
 
-\item{data}{A data frame. It may come first, as in a pipe.}
+\item{data}{A data frame. It may come first, as in a pipe. For \code{as_cfl_match()}, the data that
+was matched, if MatchIt cannot find it.}
 
 \item{method}{\code{"nearest"}, \code{"optimal"}, \code{"subclass"}, \code{"ipw"} or \code{"overlap"}.}
 
 \item{estimand}{\code{"ATT"} (the default), \code{"ATC"}, or \code{"ATE"} where the method identifies it.}
 
-\item{distance}{\code{"logit"}, \code{"mahalanobis"}, a column of your own scores, or a scikit-learn
-classifier.}
+\item{distance}{\code{"logit"}, \code{"mahalanobis"}, a column of your own propensity scores, or a
+scikit-learn classifier.}
 
 \item{scale}{Match on the score as a \code{"probability"} or as its \code{"logit"}.}
 
@@ -80,16 +81,66 @@ and else a factor's first level. An unclear case is refused.}
 \item{x}{A \code{matchit} object.}
 }
 \value{
-A \code{cfl_match}: a list with \code{pairs} (row numbers), \code{weights} and \code{scores}. Pass it to
-\code{\link[=cfl_effect]{cfl_effect()}}, \code{\link[=cfl_balance]{cfl_balance()}} or \code{\link[=cfl]{cfl()}}.
+A \code{cfl_match}, which is a list that holds:
+\itemize{
+\item \code{pairs}: for methods that pair, the row numbers of each focal row and its partner.
+\item \code{weights}: each row's matching weight, which is 0 if it is unmatched.
+\item \code{scores}: each row's propensity score, if one was used.
+\item \code{estimand}, and the \code{account} of rows, as from \code{\link[=cfl_account]{cfl_account()}}.
+}
 }
 \description{
 Where an option shares its name with one of MatchIt's, it gives the same answer, except that ties
 are broken at random. No outcome is seen. \code{as_cfl_match()} takes over a match that MatchIt made.
 }
+\details{
+The propensity score is the probability of treatment given the covariates,
+\eqn{e(x) = P(D = 1 \mid X = x)}{e(x) = P(D = 1 | X = x)} (Rosenbaum and Rubin 1983). By default
+it is from a logistic regression. The \emph{focal} rows are those that the estimand describes: the
+treated for the ATT, and the controls for the ATC.
+\itemize{
+\item \code{"nearest"} gives each focal row in turn its closest available partner (Rosenbaum and
+Rubin 1985).
+\item \code{"optimal"} minimises the sum of distances within pairs (Rosenbaum 1989).
+\item \code{"subclass"} compares rows within ranges of the score (Rosenbaum and Rubin 1984).
+\item \code{"ipw"} weights treated rows by \eqn{h / e} and controls by \eqn{h / (1 - e)}, where \eqn{h} is
+1 for the ATE, \eqn{e} for the ATT and \eqn{1 - e} for the ATC.
+\item \code{"overlap"} does so with \eqn{h = e (1 - e)} (Li, Morgan and Zaslavsky 2018).
+}
+
+The options follow MatchIt's (Ho et al. 2011). Ties are broken at random because row order would
+bias a file that is sorted by outcome.
+}
 \examples{
 \dontshow{if (cfl_ready()) withAutoprint(\{ # examplesIf}
 study <- rbind(subset(cfl_dataset("nsw"), treat == 1), cfl_dataset("cps"))
 cfl_match(treat ~ poly(age, 2) + educ + black + re74 + re75, study, caliper = 0.2)
+if (requireNamespace("MatchIt", quietly = TRUE)) {
+  as_cfl_match(MatchIt::matchit(treat ~ age + educ + re74, MatchIt::lalonde), MatchIt::lalonde)
+}
 \dontshow{\}) # examplesIf}
+}
+\references{
+Ho, D. E., Imai, K., King, G. and Stuart, E. A. (2011). MatchIt: nonparametric preprocessing for
+parametric causal inference. \emph{Journal of Statistical Software} 42(8).
+
+Li, F., Morgan, K. L. and Zaslavsky, A. M. (2018). Balancing covariates via propensity score
+weighting. \emph{Journal of the American Statistical Association} 113, 390-400.
+
+Rosenbaum, P. R. (1989). Optimal matching for observational studies. \emph{Journal of the American
+Statistical Association} 84, 1024-1032.
+
+Rosenbaum, P. R. and Rubin, D. B. (1983). The central role of the propensity score in
+observational studies for causal effects. \emph{Biometrika} 70, 41-55.
+
+Rosenbaum, P. R. and Rubin, D. B. (1984). Reducing bias in observational studies using
+subclassification on the propensity score. \emph{Journal of the American Statistical Association} 79,
+516-524.
+
+Rosenbaum, P. R. and Rubin, D. B. (1985). Constructing a control group using multivariate matched
+sampling methods that incorporate the propensity score. \emph{The American Statistician} 39, 33-38.
+}
+\seealso{
+\code{\link[=cfl_balance]{cfl_balance()}} to check the match, \code{\link[=cfl_effect]{cfl_effect()}} for the effect, \code{\link[=cfl_rosenbaum]{cfl_rosenbaum()}} for
+hidden bias, and \code{\link[=cfl]{cfl()}} to learn macrostates in the matched sample.
 }

@@ -2,18 +2,9 @@
 % Please edit documentation in R/structure.R
 \name{cfl_outcome_macrostates}
 \alias{cfl_outcome_macrostates}
-\alias{cfl_deviations}
-\alias{cfl_within_test}
-\alias{cfl_importance}
-\title{How well macrostates describe their members, and macrostates of the outcome}
+\title{Macrostates of the outcome}
 \usage{
 cfl_outcome_macrostates(fit, k = NULL, level = 0.95)
-
-cfl_deviations(fit)
-
-cfl_within_test(fit, groups = NULL, data = fit$data)
-
-cfl_importance(fit, by_pair = FALSE, level = 0.95)
 }
 \arguments{
 \item{fit}{A result of \code{\link[=cfl]{cfl()}}.}
@@ -21,27 +12,35 @@ cfl_importance(fit, by_pair = FALSE, level = 0.95)
 \item{k}{The number of outcome macrostates. By default it is chosen from the data.}
 
 \item{level}{The intervals' confidence level.}
-
-\item{groups}{Put the same question to these groups, fixed in advance.}
-
-\item{data}{The data that was fitted.}
-
-\item{by_pair}{For each pair of macrostates, rather than overall.}
 }
 \value{
-A report, estimates or a test, each with a \code{\link[=tidy]{tidy()}} method.
+A \code{cfl_estimates}, as in \code{\link[=cfl_effects]{cfl_effects()}}, with the probability of each
+\code{outcome_macrostate} in each \code{macrostate} and arm. It also holds their number \code{k}, each row's
+\code{labels}, and the \code{rules} that put them in words.
 }
 \description{
-\code{cfl_outcome_macrostates()} groups the outcome values on which every macrostate bears alike, and
-gives each group's chance in each macrostate. \code{cfl_deviations()} says how far members'
-distributions stray from their macrostate's. \code{cfl_within_test()} tests whether the covariates
-still predict the outcome within a macrostate. \code{cfl_importance()} says which covariates define
-the macrostates.
+Groups the outcome values that the fit's macrostates do not tell apart, and gives each group's
+probability in each macrostate.
+}
+\details{
+With \eqn{G} a row's macrostate in the fit, two outcome values are equivalent when
+\deqn{P(G \mid Y = y) = P(G \mid Y = y').}{P(G | Y = y) = P(G | Y = y').}
+The groups are thus learned as in \code{\link[=cfl]{cfl()}}, with the roles of covariates and outcome reversed.
+They correspond to the outcome's observational partition in Chalupka, Eberhardt and Perona
+(2017). The probabilities use up to 60,000 rows: each half is labelled by what was learned from
+the other, and the two halves' shares are averaged.
 }
 \examples{
 \dontshow{if (cfl_ready()) withAutoprint(\{ # examplesIf}
-fit <- cfl(re78 ~ age + educ + re75, cfl_dataset("cps")[1:2000, ], k = 3)
+fit <- cfl(re78 ~ age + educ + re75, cfl_dataset("cps")[1:1000, ], k = 3)
 cfl_outcome_macrostates(fit, k = 2)
-cfl_importance(fit)
 \dontshow{\}) # examplesIf}
+}
+\references{
+Chalupka, K., Eberhardt, F. and Perona, P. (2017). Causal feature learning: an overview.
+\emph{Behaviormetrika} 44, 137-164.
+}
+\seealso{
+\code{\link[=cfl_regularity]{cfl_regularity()}} for how even each pair of cause and outcome macrostates is;
+\code{\link[=cfl_exact_partitions]{cfl_exact_partitions()}} for the partitions of a known model.
 }

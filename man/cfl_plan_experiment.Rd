@@ -30,11 +30,11 @@ cfl_causal_macrostates(
 
 \item{margin}{The largest difference in any cumulative probability that counts as none.}
 
-\item{profiles}{How many for each macrostate.}
+\item{profiles}{The number of profiles for each macrostate.}
 
-\item{power}{The chance of merging all macrostates whose effects are truly equal.}
+\item{power}{The probability of merging all macrostates whose effects are truly equal.}
 
-\item{level}{The intervals' confidence level.}
+\item{level}{One less the tests' significance level.}
 
 \item{experiment}{A data frame of the imposed covariates and the outcome.}
 
@@ -44,20 +44,76 @@ cfl_causal_macrostates(
 
 \item{newdata}{Rows to label.}
 
-\item{...}{Ignored.}
+\item{...}{Not used. Any further argument is refused.}
 }
 \value{
-A plan has \code{profiles} and their \code{total} rows. Causal macrostates have \code{k}, \code{labels}, and
-in \code{groups} the causal macrostate of each observational one.
+\itemize{
+\item \code{cfl_plan_experiment()}: a report. Its \code{profiles} is a data frame of the covariates to impose,
+with each profile's \code{macrostate} and the number of rows to \code{assign}; \code{total} is their sum.
+\item \code{cfl_causal_macrostates()}: a report with their number \code{k}, the fitted rows' \code{labels}, in
+\code{groups} the causal macrostate of each observational one, and in \code{comparisons} each pair's
+tests.
+\item \code{predict()}: each row's causal macrostate.
+}
 }
 \description{
 \code{cfl_plan_experiment()} picks typical profiles of each macrostate to impose at random, and says
 on how many rows. Given that experiment, \code{cfl_causal_macrostates()} merges the macrostates whose
 outcomes are shown to be equivalent.
 }
+\details{
+By the causal coarsening theorem, causal macrostates are almost always unions of observational
+ones (Chalupka, Eberhardt and Perona 2017; Huang, Lu and Tolbert 2025), so a few profiles of each
+are enough. The fit must have no \code{treatment}: the experiment imposes the covariates themselves.
+
+Macrostates are compared on \eqn{J} events: being at or below each of the outcome's quintiles, or
+at each level of a factor. Two are equivalent if two one-sided tests (Schuirmann 1987) show every
+gap in probability to be under the \code{margin} \eqn{\delta}{delta}. Variances are at least those of
+Agresti and Caffo (2000), and Holm's (1979) method covers the \eqn{P} pairs. Groups merge only if
+every pair across them is equivalent.
+
+The plan gives each macrostate at least 10 rows, and at least
+\deqn{\frac{(z_{1 - \alpha / P} + z_{1 - \beta / (2PJ)})^2}{2 \delta^2},}{
+  (z[1 - alpha / P] + z[1 - beta / (2PJ)])^2 / (2 delta^2),}
+where \eqn{z} is a normal quantile, \eqn{\alpha}{alpha} is \code{1 - level} and \eqn{\beta}{beta} is
+\code{1 - power}.
+}
 \examples{
 \dontshow{if (cfl_ready()) withAutoprint(\{ # examplesIf}
-fit <- cfl(re78 ~ age + educ + re75, cfl_dataset("cps")[1:2000, ], k = 3)
-cfl_plan_experiment(fit, profiles = 1)
+# y follows both x1 and x2 in the observed data, but only x1 causes it.
+set.seed(1)
+observed <- data.frame(x1 = rbinom(800, 1, 0.5), x2 = rbinom(800, 1, 0.5))
+observed$y <- 4 * observed$x1 + 2 * observed$x2 + rnorm(800)
+fit <- cfl(y ~ x1 + x2, observed, k = 4)
+plan <- cfl_plan_experiment(fit, profiles = 1)
+plan
+
+experiment <- plan$profiles[rep(seq_len(nrow(plan$profiles)), plan$profiles$assign), ]
+experiment$y <- 4 * experiment$x1 + rnorm(plan$total)
+merged <- cfl_causal_macrostates(fit, experiment)
+merged
+predict(merged, data.frame(x1 = c(0, 0, 1), x2 = c(0, 1, 1)))
 \dontshow{\}) # examplesIf}
+}
+\references{
+Agresti, A. and Caffo, B. (2000). Simple and effective confidence intervals for proportions and
+differences of proportions result from adding two successes and two failures. \emph{The American
+Statistician} 54, 280-288.
+
+Chalupka, K., Eberhardt, F. and Perona, P. (2017). Causal feature learning: an overview.
+\emph{Behaviormetrika} 44, 137-164.
+
+Holm, S. (1979). A simple sequentially rejective multiple test procedure. \emph{Scandinavian Journal
+of Statistics} 6, 65-70.
+
+Huang, J., Lu, J. and Tolbert, A. W. (2025). Causal feature learning in the social sciences.
+Preprint.
+
+Schuirmann, D. J. (1987). A comparison of the two one-sided tests procedure and the power
+approach for assessing the equivalence of average bioavailability. \emph{Journal of Pharmacokinetics
+and Biopharmaceutics} 15, 657-680.
+}
+\seealso{
+\code{\link[=cfl_exact_partitions]{cfl_exact_partitions()}} for both partitions of a known model; \code{\link[=cfl]{cfl()}} for the
+observational macrostates.
 }

@@ -5,8 +5,6 @@
 \alias{cfl_rules}
 \alias{cfl_heldout_labels}
 \alias{cfl_membership}
-\alias{cfl_stability}
-\alias{cfl_sweep}
 \alias{cfl_switch_table}
 \title{Who is in each macrostate}
 \usage{
@@ -18,40 +16,44 @@ cfl_heldout_labels(fit)
 
 cfl_membership(fit, arm = NULL)
 
-cfl_stability(fit, refits = 10, progress = NULL)
-
-cfl_sweep(fit, k = NULL, progress = NULL)
-
 cfl_switch_table(fit, column = NULL, arm = NULL, data = fit$data)
 }
 \arguments{
 \item{fit}{A result of \code{\link[=cfl]{cfl()}}.}
 
-\item{depth}{The tree's depth.}
+\item{depth}{The tree's depth. By default the fit's stored rules are returned.}
 
 \item{arm}{A treated arm, where there are several.}
-
-\item{refits}{The number of refits for each kind of change.}
-
-\item{progress}{Show a bar.}
-
-\item{k}{The numbers of macrostates: by default from 1 to two more than the fit's.}
 
 \item{column}{The name of a treatment that is in the formula.}
 
 \item{data}{The data that was fitted.}
 }
 \value{
-A data frame, a vector, or a report that \code{\link[=tidy]{tidy()}} turns into a data frame.
+\itemize{
+\item \code{cfl_profile()}: a data frame with a row for each macrostate: its size, its \code{share}, and the
+means of the outcome and the covariates.
+\item \code{cfl_rules()}: a report whose \code{\link[=tidy]{tidy()}} gives the rules. Its \code{agreement} is the share of rows
+that they put in the right macrostate.
+\item \code{cfl_heldout_labels()}: a label or \code{NA} for each row of the data.
+\item \code{cfl_membership()}: a matrix of rows by macrostates. Each column sums to 1.
+\item \code{cfl_switch_table()}: a \code{k} by \code{k} table of counts, untreated by treated.
+}
 }
 \description{
 \code{cfl_profile()} gives sizes and means, and \code{cfl_rules()} a shallow tree in words.
-\code{cfl_heldout_labels()} are the labels that are safe in your own regressions; \code{fit$labels} are
-the groups that the fit's own tables concern.
-\code{cfl_membership()} gives each row's weight in each effect.
-\code{cfl_stability()} learns everything again to show how far macrostates move.
-\code{cfl_sweep()} learns them for several \code{k}.
-\code{cfl_switch_table()} counts rows by their macrostate if untreated and if treated.
+\code{cfl_heldout_labels()} are the labels that are safe in your own regressions; \code{fit$labels} are the
+groups that the fit's own tables concern. \code{cfl_membership()} gives each row's weight in each
+effect. \code{cfl_switch_table()} counts rows by their macrostate if untreated and if treated.
+}
+\details{
+The rules are a classification tree (Breiman et al. 1984) that predicts the macrostate from the
+covariates in their original units. They approximate the macrostates, and do not define them.
+
+\code{fit$labels} were learned from the outcome, so they must not enter a regression on it. For
+held-out labels, the independent units are shuffled into 10 blocks, and each block is labelled by
+macrostates learned from earlier blocks alone. The first block has no label, nor do later ones
+while too few rows precede them.
 }
 \examples{
 \dontshow{if (cfl_ready()) withAutoprint(\{ # examplesIf}
@@ -59,5 +61,17 @@ fit <- cfl(I(re78 - re75) ~ treat + age + re75, cfl_dataset("nsw"), k = 3)
 cfl_profile(fit)
 cfl_rules(fit, depth = 2)
 cfl_switch_table(fit, "treat")
+table(held_out = cfl_heldout_labels(fit), final = fit$labels, useNA = "ifany")
+
+trial <- cfl(re78 ~ age + re75, cfl_dataset("nsw"), treatment = treat, k = 2)
+head(cfl_membership(trial))
 \dontshow{\}) # examplesIf}
+}
+\references{
+Breiman, L., Friedman, J. H., Olshen, R. A. and Stone, C. J. (1984). \emph{Classification and
+Regression Trees}. Wadsworth.
+}
+\seealso{
+\code{\link[=cfl_importance]{cfl_importance()}} for the covariates that define the macrostates, \code{\link[=cfl_stability]{cfl_stability()}} for
+how far they move on refitting, and \code{\link[=augment.cfl_fit]{augment.cfl_fit()}} to add labels to the data.
 }

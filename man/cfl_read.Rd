@@ -40,7 +40,7 @@ its codes, for formulas, in the attribute \code{labels}.}
 those of a Qualtrics export.}
 }
 \value{
-A data frame.
+A data frame with a column for each of the file's variables.
 }
 \description{
 Reads CSV, TSV, Parquet, Excel, Stata, SPSS, RDS or RData, known by the file's ending, exactly as
@@ -51,4 +51,8 @@ the command line and Python do. Missing codes become \code{NA}.
 write.csv2(cfl_dataset("nsw"), path <- tempfile(fileext = ".csv"), row.names = FALSE)
 str(cfl_read(path, decimal = ","))
 \dontshow{\}) # examplesIf}
+}
+\seealso{
+\code{\link[=cfl_dataset]{cfl_dataset()}} for example data; \code{\link[=cfl]{cfl()}}, which also takes the path of a Parquet folder
+that is larger than memory.
 }

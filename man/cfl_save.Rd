@@ -21,7 +21,8 @@ cfl_load(path, functions = list())
 \item{functions}{A named list of any functions of your own that the formula calls.}
 }
 \value{
-\code{cfl_load()} gives the fit.
+\code{cfl_save()} is called for the file that it writes. \code{cfl_load()} gives a \code{cfl_fit}, as
+described in \code{\link[=cfl]{cfl()}}, without the data frame.
 }
 \description{
 By default the file holds nothing that describes fewer than five people. \code{\link[=saveRDS]{saveRDS()}} also works,
@@ -33,4 +34,8 @@ knots of the fitted rows. It runs no function but R's arithmetic and those in \c
 cfl_save(cfl(re78 ~ age + re75, cfl_dataset("nsw"), k = 2), path <- tempfile())
 cfl_load(path)$k
 \dontshow{\}) # examplesIf}
+}
+\seealso{
+\code{\link[=predict.cfl_fit]{predict.cfl_fit()}} and \code{\link[=cfl_validate]{cfl_validate()}} to use a loaded fit on new rows; \code{\link[=cfl_report]{cfl_report()}}
+to share its results as a page.
 }

@@ -24,7 +24,8 @@ default that of the file's ending, or else Markdown.}
 \item{outcome, adjust}{For a match, as in \code{\link[=cfl_effect]{cfl_effect()}}.}
 }
 \value{
-Without \code{path}, the table's text, for \code{\link[=cat]{cat()}}. Otherwise the path, invisibly.
+\code{cfl_table()} without a \code{path} gives the table as one string, for \code{\link[=cat]{cat()}}. Otherwise the
+file is written, and its path is returned invisibly.
 }
 \description{
 \code{cfl_table()} lays out a result. A fit gives its effects, or its profile if it has no treatment;
@@ -35,5 +36,10 @@ individual's record, nor any level or group of fewer than five people.
 \dontshow{if (cfl_ready()) withAutoprint(\{ # examplesIf}
 fit <- cfl(re78 ~ age + educ + re75, cfl_dataset("nsw"), treatment = treat)
 cat(cfl_table(cfl_contrasts(fit), "latex"))
+cfl_report(fit, tempfile(fileext = ".html"))
 \dontshow{\}) # examplesIf}
+}
+\seealso{
+\code{\link[=tidy.cfl_fit]{tidy.cfl_fit()}} for results as data frames; \code{\link[=plot.cfl_result]{plot.cfl_result()}} for figures;
+\code{\link[=cfl_save]{cfl_save()}} to keep the fit itself.
 }

@@ -15,12 +15,21 @@ match, a match of the fresh rows.}
 \item{level}{The intervals' confidence level.}
 }
 \value{
-Estimates, whose table sets the fit's own beside the new ones, with the \code{overall} effect
-and the \code{interaction_test} on the fresh rows.
+A \code{cfl_estimates}, as in \code{\link[=cfl_effects]{cfl_effects()}}, whose table sets \code{fitted_estimate} and
+\code{fitted_std_error} beside the new estimates. It also holds the \code{overall} effect and the
+\code{interaction_test} on the fresh rows.
 }
 \description{
 \code{cfl_validate()} freezes the macrostates, and estimates their effects on rows that took no part
 in the fit. A table that lacks an arm, or that repeats the fitted rows, is refused.
+}
+\details{
+The fit labels the new rows. Outcome models and propensity scores are cross-fitted on those rows
+alone, under the fit's design. For the ATE, the effect in macrostate \eqn{g} is then the weighted
+mean of its rows' doubly robust scores \eqn{\psi_i}{psi_i},
+\deqn{\sum_{i \in g} w_i \psi_i / \sum_{i \in g} w_i.}{sum w_i psi_i / sum w_i, over i in g.}
+\code{\link[=cfl_effects]{cfl_effects()}} defines the scores and the other estimands. The groups owe nothing to the new
+outcomes, so they need no correction for having been learned.
 }
 \examples{
 \dontshow{if (cfl_ready()) withAutoprint(\{ # examplesIf}
@@ -29,4 +38,13 @@ odd <- seq_len(nrow(nsw)) \%\% 2 == 1
 fit <- cfl(re78 ~ age + educ + re75, nsw[odd, ], treatment = treat, propensity = "design", k = 2)
 cfl_validate(fit, nsw[!odd, ])
 \dontshow{\}) # examplesIf}
+}
+\references{
+Chernozhukov, V., Chetverikov, D., Demirer, M., Duflo, E., Hansen, C., Newey, W. and Robins, J.
+(2018). Double/debiased machine learning for treatment and structural parameters. \emph{The
+Econometrics Journal} 21, C1-C68.
+}
+\seealso{
+\code{\link[=predict.cfl_fit]{predict.cfl_fit()}} to label new rows only; \code{\link[=cfl_stability]{cfl_stability()}} for a check that needs no
+new data.
 }

@@ -27,7 +27,8 @@ Linux is several gigabytes.}
 \item{dask}{Also install Dask, for Parquet folders larger than memory.}
 }
 \value{
-\code{install_cflstat()} gives the new interpreter's path, the others whether Python works.
+\code{install_cflstat()} gives the new interpreter's path, invisibly. \code{cfl_ready()} gives
+\code{TRUE} if Python works and \code{FALSE} if not, and \code{cfl_doctor()} gives the same invisibly.
 }
 \description{
 \code{install_cflstat()} creates the virtual environment \code{r-cflstat} and installs what the package
@@ -39,4 +40,9 @@ not work, the fix. \code{cfl_ready()} asks the same question silently.
 install_cflstat()
 }
 cfl_doctor()
+cfl_ready()
+}
+\seealso{
+\link{cflstat-package} for where to start; \code{\link[reticulate:install_python]{reticulate::install_python()}} if you have no
+suitable Python.
 }

@@ -20,9 +20,9 @@
 
 \item{...}{For \code{plot()}, passed to \code{autoplot()}.}
 
-\item{kind}{Which plot.}
+\item{kind}{One of the plots named above.}
 
-\item{covariate}{A column, bare or quoted.}
+\item{covariate}{The column to show, bare or quoted.}
 
 \item{data}{The data that was fitted.}
 }
@@ -39,4 +39,8 @@ has a \code{"love"} plot of balance and the \code{"overlap"} of scores.
 \dontshow{if (cfl_ready() && requireNamespace("ggplot2")) withAutoprint(\{ # examplesIf}
 plot(cfl(re78 ~ age + educ + re75, cfl_dataset("nsw"), treatment = treat), covariate = age)
 \dontshow{\}) # examplesIf}
+}
+\seealso{
+\code{\link[=cfl_table]{cfl_table()}} and \code{\link[=cfl_report]{cfl_report()}} for tables and pages. \code{\link[=cfl_effects]{cfl_effects()}}, \code{\link[=cfl_balance]{cfl_balance()}},
+\code{\link[=cfl_importance]{cfl_importance()}} and \code{\link[=cfl_stability]{cfl_stability()}} give the numbers behind the plots.
 }

@@ -36,7 +36,15 @@ the fit's own labels.}
 \item{parm}{The terms wanted, by name or position.}
 }
 \value{
-A data frame, a vector or a matrix, as is usual for each generic.
+\itemize{
+\item \code{tidy()}: a data frame with the columns described in \code{\link[=cfl_effects]{cfl_effects()}} or, for a fit without a
+treatment, in \code{\link[=cfl_profile]{cfl_profile()}}.
+\item \code{glance()}: one row with \code{nobs}, \code{k} and \code{rule.agreement}. A treatment adds \code{p.heterogeneity}
+and \code{p.interaction} and, if there is one overall effect, \code{ate}, \code{ate.std.error} and \code{estimand}.
+\item \code{augment()}: the data with \code{.macrostate} and, for the fitted rows, \code{.label}.
+\item \code{predict()}: each row's macrostate.
+\item \code{confint()}: a matrix with each term's lower and upper limit.
+}
 }
 \description{
 For a fit with a treatment, \code{\link[=tidy]{tidy()}}, \code{\link[=coef]{coef()}}, \code{\link[=vcov]{vcov()}} and \code{\link[=confint]{confint()}} describe the effects in
@@ -53,4 +61,8 @@ tidy(fit)
 glance(fit)
 predict(fit, nsw[1:3, ])
 \dontshow{\}) # examplesIf}
+}
+\seealso{
+\code{\link[=cfl_effects]{cfl_effects()}} for other outcomes, groups and estimands; \code{\link[=cfl_heldout_labels]{cfl_heldout_labels()}} for the
+two kinds of label; \code{\link[=cfl_table]{cfl_table()}} for formatted tables.
 }
