@@ -1,8 +1,6 @@
 PYTHON ?= python3
 VENV ?= $(CURDIR)/.venv
 RENV ?= $(CURDIR)/.renv
-LOWEST_PYTHON ?= python3.10
-LOWEST := $(CURDIR)/build/lowest
 # Where pip can find torch's CPU build, as `--index-url URL`, if it does not already prefer one.
 TORCH_SOURCE ?=
 
@@ -23,7 +21,7 @@ BENCH ?= reading large_factors speed matching_speed scale features recovery powe
 PAPER := paper_nsw paper_newspapers paper_redlining
 DATA := $(abspath $(CFLSTAT_DATA))
 
-.PHONY: demo test test-python test-lowest test-r lint lint-r man vignettes bench r installed-r
+.PHONY: demo test test-python test-r lint lint-r man vignettes bench r installed-r
 
 demo: $(VENV)/.installed
 	@mkdir -p build && cd build && $(abspath $(BIN))/python ../vignettes/nsw.py
@@ -34,14 +32,6 @@ test: r
 
 test-python: $(VENV)/.installed
 	$(WITH_RPY2) $(BIN)/python -m pytest -n 2 --dist loadfile
-
-# The lowest version of every dependency that pyproject.toml allows, on the lowest Python.
-test-lowest:
-	$(LOWEST_PYTHON) -m venv $(LOWEST)
-	sed -n 's/^    "\(.*\)>=\(.*\)",$$/\1==\2/p' pyproject.toml >$(LOWEST)/lowest.txt
-	$(LOWEST)/bin/python -m pip install --quiet -r $(LOWEST)/lowest.txt \
-		hypothesis openpyxl pytest pytest-xdist
-	PYTHONPATH=$(CURDIR) $(LOWEST)/bin/python -m pytest -n 2 --dist loadfile
 
 test-r: $(VENV)/.installed
 ifeq ($(wildcard $(RENV)/.installed),)
@@ -87,7 +77,7 @@ installed-r: r
 
 r: $(if $(shell command -v micromamba),$(RENV)/.installed)
 
-$(VENV)/.installed: pyproject.toml constraints.txt
+$(VENV)/.installed: pyproject.toml constraints.txt .python-version
 	$(PYTHON) -m venv $(VENV)
 	$(PIP) $(TORCH_SOURCE) torch
 	$(PIP) -e '.[dev]'

@@ -4,8 +4,8 @@
 #' needs. Run it once, then restart R. `cfl_doctor()` names the interpreter in use and, if it does
 #' not work, the fix. `cfl_ready()` asks the same question silently.
 #'
-#' @param python A Python of version 3.10 or later, built with a shared library. Of several, the
-#'   first that is recent enough.
+#' @param python A Python of version 3.14 or later, built with a shared library. Of several, the
+#'   first that is both.
 #' @param torch_index The address of a package index that has torch's CPU build. Without one, pip
 #'   looks for that build where it usually looks, and otherwise takes the standard one, which on
 #'   Linux is several gigabytes.
@@ -23,11 +23,11 @@
 #' @export
 install_cflstat <- function(python = Sys.which(c("python3", "python")), torch_index = NULL,
                             dask = FALSE) {
-  python <- recent_python(python)
+  python <- usable_python(python)
   if (is.null(python)) {
     abort(
-      "No Python of version 3.10 or later was found. Install one, for example with ",
-      "reticulate::install_python(), and pass its path as `python`.",
+      "No Python of version 3.14 or later with a shared library was found. Install one, for ",
+      "example with reticulate::install_python(), and pass its path as `python`.",
       class = "cflstat_setup_error"
     )
   }
@@ -46,7 +46,7 @@ install_cflstat <- function(python = Sys.which(c("python3", "python")), torch_in
     system2(own, c("-m", "pip", "install", shQuote(arguments)), output, output) == 0
   }
   if (is.null(torch_index)) {
-    pip("torch==2.13.0+cpu", output = FALSE)
+    pip("torch==2.16.0+cpu", output = FALSE)
   } else if (!pip(c("--index-url", torch_index, "torch"))) {
     abort("pip found no torch at `torch_index`. Check the address.", class = "cflstat_setup_error")
   }
@@ -57,10 +57,16 @@ install_cflstat <- function(python = Sys.which(c("python3", "python")), torch_in
   invisible(own)
 }
 
-recent_python <- function(paths) {
-  check <- shQuote("import sys; sys.exit(sys.version_info < (3, 10))")
-  is_recent <- function(path) system2(path, c("-c", check), FALSE, FALSE) == 0
-  Find(is_recent, paths[nzchar(paths) & file.exists(paths)])
+usable_python <- function(paths) {
+  # reticulate embeds libpython, which some builds leave out although they say that they have it.
+  check <- shQuote(paste(
+    "import glob, sys, sysconfig;",
+    "found = glob.glob(str(sysconfig.get_config_var('LIBDIR')) + '/libpython3.%d*.so*'",
+    "% sys.version_info[1]);",
+    "sys.exit(sys.version_info < (3, 14) or (sys.platform == 'linux' and not found))"
+  ))
+  is_usable <- function(path) system2(path, c("-c", check), FALSE, FALSE) == 0
+  Find(is_usable, paths[nzchar(paths) & file.exists(paths)])
 }
 
 #' @rdname install_cflstat

@@ -17,8 +17,8 @@ cfl_doctor()
 cfl_ready()
 }
 \arguments{
-\item{python}{A Python of version 3.10 or later, built with a shared library. Of several, the
-first that is recent enough.}
+\item{python}{A Python of version 3.14 or later, built with a shared library. Of several, the
+first that is both.}
 
 \item{torch_index}{The address of a package index that has torch's CPU build. Without one, pip
 looks for that build where it usually looks, and otherwise takes the standard one, which on

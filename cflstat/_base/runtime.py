@@ -98,7 +98,7 @@ def chunks(rows: int, size: int) -> list[slice]:
     return [slice(start, start + size) for start in range(0, max(rows, 1), size)]
 
 
-def in_threads(job: Callable[[_In], _Out], parts: Iterable[_In]) -> Iterator[_Out]:
+def in_threads[In, Out](job: Callable[[_In], _Out], parts: Iterable[_In]) -> Iterator[_Out]:
     """`job` of each part, in order. The parts are fixed, so no result depends on the cores."""
     parts = list(parts)
     threads = min(len(parts), _MOST_THREADS, cpu_count()) if len(parts) > 1 else 1

@@ -191,7 +191,7 @@ def _shown(result: Report | HypothesisTest) -> dict[str, Any]:
     }
 
 
-def _graph(graph: "Graph") -> dict[str, Any]:
+def _graph(graph: Graph) -> dict[str, Any]:
     edges = {
         name: pd.DataFrame(getattr(graph, name), columns=["from", "to"], dtype=str)
         for name in ("edges", "undecided")

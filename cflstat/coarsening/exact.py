@@ -74,7 +74,7 @@ def exact_partitions(
 def _chances(name: str, given: Any, axes: str) -> np.ndarray:
     try:
         array = np.asarray(given, float)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         array = np.zeros(0)
     if array.ndim != len(axes) or not array.size:
         raise CflstatError(

@@ -32,7 +32,7 @@ def regularity(
     """
     try:
         table = np.asarray(p_y_given_x, float)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         table = np.zeros(0)
     if table.ndim != 2 or not table.size or not ((table >= 0) & (table <= 1)).all():
         raise CflstatError("p_y_given_x must be a table of probabilities, indexed [x, y].")

@@ -20,7 +20,7 @@ class RowAccount:
     def used(self) -> int:
         return self.total - sum(self.dropped.values())
 
-    def __add__(self, other: "RowAccount") -> "RowAccount":
+    def __add__(self, other: RowAccount) -> RowAccount:
         dropped = Counter(self.dropped) + Counter(other.dropped)
         return RowAccount(self.total + other.total, dict(dropped))
 

@@ -56,7 +56,7 @@ class Column:
         """The rows at each of a factor's levels."""
         return np.bincount(self.codes + 1, minlength=len(self.levels or ()) + 1)[1:]
 
-    def take(self, rows: np.ndarray | slice) -> "Column":
+    def take(self, rows: np.ndarray | slice) -> Column:
         whole = isinstance(rows, slice) and rows == slice(None)
         return self if whole else replace(self, values=self.values[rows])
 
@@ -68,7 +68,7 @@ class Column:
             else pd.Categorical.from_codes(self.codes, levels, self.ordered)
         )
 
-    def as_factor(self) -> "Column":
+    def as_factor(self) -> Column:
         """A factor with no unused level."""
         if self.levels and self.counts().all():
             return self
@@ -76,10 +76,10 @@ class Column:
         names = [label(v) if self.levels is None else self.levels[int(v)] for v in seen]
         return Column(self.name, np.where(codes < 0, np.nan, codes), tuple(names), self.ordered)
 
-    def trimmed(self) -> "Column":
+    def trimmed(self) -> Column:
         return self if self.levels is None else self.as_factor()
 
-    def with_levels(self, levels: tuple[str, ...]) -> "Column":
+    def with_levels(self, levels: tuple[str, ...]) -> Column:
         """Recode a factor by level name. Levels that are left out become missing."""
         if levels == self.levels:
             return self
@@ -92,11 +92,11 @@ class Column:
         by_size = np.argsort(-self.counts(), kind="stable")
         return sorted(set(by_size[:most].tolist()) - set(self.rare))
 
-    def indicators(self, drop_first: bool = False) -> list["Column"]:
+    def indicators(self, drop_first: bool = False) -> list[Column]:
         """A 0/1 column for each level of a factor; a numeric column stands for itself."""
         return self.indicators_at(range(int(drop_first), len(self.levels or ())))
 
-    def indicators_at(self, positions: Iterable[int]) -> list["Column"]:
+    def indicators_at(self, positions: Iterable[int]) -> list[Column]:
         if self.levels is None:
             return [self]
         missing = self.missing

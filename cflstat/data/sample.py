@@ -115,7 +115,7 @@ class Sample:
             return self.covariates
         return tuple(replace(one, rare=()) for one in self.covariates)
 
-    def with_rare_levels(self) -> "Sample":
+    def with_rare_levels(self) -> Sample:
         people = people_of(self.clusters)
         return replace(
             self, covariates=tuple(with_rare_levels(one, people) for one in self.covariates)
@@ -144,7 +144,7 @@ class Sample:
                 columns += outcome.indicators(drop_first=len(levels) == 2)
         return columns
 
-    def take(self, rows: np.ndarray) -> "Sample":
+    def take(self, rows: np.ndarray) -> Sample:
         def subset(value: Any) -> Any:
             if isinstance(value, tuple):
                 return tuple(column.take(rows) for column in value)

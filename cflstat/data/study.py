@@ -123,7 +123,7 @@ class StudyColumns:
     absorb: tuple[Column, ...]
 
     @classmethod
-    def read(cls, table: Table, study: Study) -> "StudyColumns":
+    def read(cls, table: Table, study: Study) -> StudyColumns:
         return cls(
             table.labels(study.treatment) if study.treatment else None,
             table.labels(study.instrument) if study.instrument else None,

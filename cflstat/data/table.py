@@ -100,7 +100,7 @@ class Table:
             return None
         return labelled.numeric_labels(self.series(name), name, self.attrs)
 
-    def with_columns(self, columns: Mapping[str, Any] | pd.DataFrame) -> "Table":
+    def with_columns(self, columns: Mapping[str, Any] | pd.DataFrame) -> Table:
         """A view with these columns (one value, or one for each row) added or replaced."""
         view = copy(self)
         added = {str(name): pd.Series(v, pd.RangeIndex(len(self))) for name, v in columns.items()}

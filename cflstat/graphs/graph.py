@@ -24,7 +24,7 @@ class Graph(Report, Plotted):
     undecided: list[tuple[str, str]]
     _resample: Callable[[int], np.ndarray]
 
-    def bootstrap(self, draws: int = 50) -> "Graph":
+    def bootstrap(self, draws: int = 50) -> Graph:
         """The graph, with the share of resamples that join each pair, and that direct it so."""
         classes = self._resample(whole_number("draws", draws, 1, 10_000))
         reverse = classes.swapaxes(1, 2)

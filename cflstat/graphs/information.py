@@ -60,7 +60,7 @@ class Counts:
     _cells: dict[frozenset[str], np.ndarray] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, factors: Sequence[Column], mass: np.ndarray | None = None) -> "Counts":
+    def of(cls, factors: Sequence[Column], mass: np.ndarray | None = None) -> Counts:
         levels = {factor.name: len(factor.levels or ()) for factor in factors}
         every = cls({one.name: one.codes for one in factors}, levels, np.ones(len(factors[0])))
         _, first, which = np.unique(every.cell(tuple(levels)), True, True)

@@ -57,14 +57,14 @@ class Linearised(_Vector):
     mass: np.ndarray | None = None
     bias: np.ndarray | None = None
 
-    def joint(self) -> "Joint":
+    def joint(self) -> Joint:
         covariance = self.influence.T @ self.influence
         if self.bias is not None:
             covariance += np.outer(self.bias, self.bias)
         sharing = None if self.mass is None else _cosines(self.mass.T @ self.mass)
         return Joint(self.estimate, self.df, self.withheld, covariance, sharing)
 
-    def combine(self, matrix: np.ndarray) -> "Linearised":
+    def combine(self, matrix: np.ndarray) -> Linearised:
         bias = None if self.bias is None else matrix @ self.bias
         return Linearised(*self._combined(matrix), self.influence @ matrix.T, bias=bias)
 
@@ -84,7 +84,7 @@ class Joint(_Vector):
     def std_error(self) -> np.ndarray:
         return np.where(self.usable, np.sqrt(np.abs(np.diag(self.covariance))), np.nan)
 
-    def combine(self, matrix: np.ndarray) -> "Joint":
+    def combine(self, matrix: np.ndarray) -> Joint:
         """Linear combinations, with Welch and Satterthwaite's degrees of freedom."""
         estimate, df, withheld = self._combined(matrix)
         covariance = matrix @ self.covariance @ matrix.T
@@ -111,7 +111,7 @@ class Joint(_Vector):
         """Half the covariance of the estimated variances, each relative to its size."""
         return self.sharing / np.sqrt(np.outer(self.df, self.df))
 
-    def take(self, which: Sequence[int] | np.ndarray) -> "Joint":
+    def take(self, which: Sequence[int] | np.ndarray) -> Joint:
         return self.combine(np.eye(len(self.estimate))[which])
 
 

@@ -42,7 +42,7 @@ class Groups:
     def sizes(self) -> np.ndarray:
         return np.bincount(self.labels.astype(np.intp) + 1, minlength=self.k + 1)[1:]
 
-    def take(self, rows: np.ndarray) -> "Groups":
+    def take(self, rows: np.ndarray) -> Groups:
         out_of_fold = None if self.out_of_fold is None else self.out_of_fold[rows]
         return replace(self, labels=self.labels[rows], out_of_fold=out_of_fold)
 
@@ -65,7 +65,7 @@ class Trial:
         return self.groups.k
 
     @cached_property
-    def pooled(self) -> "Trial":
+    def pooled(self) -> Trial:
         """All rows as one group."""
         return replace(self, groups=Groups(np.zeros(len(self.sample), np.int8), 1))
 

@@ -24,7 +24,7 @@ class Partialled:
         weighted = weights * self.assignment
         return float(weighted @ self.outcome / (weighted @ self.treatment))
 
-    def within(self, rows: np.ndarray) -> "Partialled":
+    def within(self, rows: np.ndarray) -> Partialled:
         """With every row that is not marked set to zero."""
         if rows.all():
             return self

@@ -27,7 +27,7 @@ class WithinStrata:
     share: float
 
     @classmethod
-    def of(cls, residual: np.ndarray, riesz: np.ndarray, strata: np.ndarray) -> "WithinStrata":
+    def of(cls, residual: np.ndarray, riesz: np.ndarray, strata: np.ndarray) -> WithinStrata:
         """`share` is 1 - (mean square across H) / (mean square along H), or 0 if that is less.
 
         `residual` holds the centred scores. Rows whose stratum is -1 are left as they are.

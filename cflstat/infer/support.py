@@ -30,7 +30,7 @@ class Doubts:
     no_interval: tuple[str, ...]
 
     @classmethod
-    def of(cls, thin: Iterable[tuple[list[str], list[str]]], weak: list[str]) -> "Doubts":
+    def of(cls, thin: Iterable[tuple[list[str], list[str]]], weak: list[str]) -> Doubts:
         """From each column's `thin_reasons`, and the groups' `weak_instrument`."""
         no_estimate: list[str] = []
         no_interval: list[str] = []
@@ -39,7 +39,7 @@ class Doubts:
             no_interval += rare
         return cls(tuple(no_estimate), tuple(no_interval))
 
-    def also(self, reasons: Sequence[str]) -> "Doubts":
+    def also(self, reasons: Sequence[str]) -> Doubts:
         """With further reasons to give no estimate, where there was none."""
         pairs = zip(self.no_estimate, reasons, strict=True)
         return replace(self, no_estimate=tuple(first or second for first, second in pairs))

@@ -39,7 +39,7 @@ class Classes:
         """The share of rows that each head describes."""
         return np.maximum((self.codes >= 0).mean(axis=0), 1e-9)
 
-    def take(self, rows: np.ndarray) -> "Classes":
+    def take(self, rows: np.ndarray) -> Classes:
         return Classes(self.codes[rows], self.sizes)
 
     def counts(self, groups: np.ndarray, k: int, weights: np.ndarray) -> np.ndarray:

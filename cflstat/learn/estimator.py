@@ -56,7 +56,7 @@ class CausalFeatureLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ba
         self.n_jobs = n_jobs
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any, weights: Any = None) -> "CausalFeatureLearner":
+    def fit(self, X: Any, y: Any, weights: Any = None) -> CausalFeatureLearner:
         """`weights` are sampling weights: only their ratios matter, unlike `sample_weight`."""
         from cflstat.learn.macrostates import learn_macrostates, make_task
 
@@ -111,7 +111,7 @@ class CausalFeatureLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ba
     def transform(self, X: Any) -> np.ndarray:
         return (self.predict(X)[:, None] == np.arange(self.k_)).astype(float)
 
-    def outcome_macrostates(self, y: Any, k: int | str | None = "auto") -> "CausalFeatureLearner":
+    def outcome_macrostates(self, y: Any, k: int | str | None = "auto") -> CausalFeatureLearner:
         """A learner, fitted to the same y, that groups outcomes on which `labels_` bear alike."""
         check_is_fitted(self)
         reverse = CausalFeatureLearner(k, device=self.device, random_state=self.random_state)

@@ -43,7 +43,7 @@ class Features:
     def __len__(self) -> int:
         return len(self.dense)
 
-    def take(self, rows: np.ndarray | slice) -> "Features":
+    def take(self, rows: np.ndarray | slice) -> Features:
         return Features(self.dense[rows], self.codes[rows], self.plain, self.levels)
 
     def linear(self, slopes: np.ndarray) -> np.ndarray:
@@ -91,7 +91,7 @@ class NumberCoding:
     has_missing: bool
 
     @classmethod
-    def fit(cls, values: np.ndarray, has_missing: bool, rows: int) -> "NumberCoding":
+    def fit(cls, values: np.ndarray, has_missing: bool, rows: int) -> NumberCoding:
         distinct, counts = np.unique(values, return_counts=True)
         nothing = np.zeros(0)
         if len(distinct) <= 2:
@@ -200,7 +200,7 @@ class Encoder:
     products: tuple[tuple[int, ...], ...] = ()
 
     @classmethod
-    def fit(cls, columns: Sequence[Column], terms: Terms | None = None) -> "Encoder":
+    def fit(cls, columns: Sequence[Column], terms: Terms | None = None) -> Encoder:
         covariates = tuple(_fit_covariate(column) for column in columns)
         products = _affordable(covariates, interactions(columns, terms))
         spread = scatter(len(columns[0]), _PATTERN_ROWS)

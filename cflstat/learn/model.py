@@ -44,7 +44,7 @@ class Grouping:
 
         return np.concatenate(list(in_threads(label, chunks(len(features), _CHUNK))))
 
-    def ordered(self, labels: np.ndarray, ranking: np.ndarray, weights: np.ndarray) -> "Grouping":
+    def ordered(self, labels: np.ndarray, ranking: np.ndarray, weights: np.ndarray) -> Grouping:
         """Without its empty groups, and numbered by rising mean of `ranking`."""
         filled = np.unique(labels)
         means = group_means(ranking[:, None], labels, self.k, weights)[filled, 0]

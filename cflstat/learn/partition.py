@@ -33,7 +33,7 @@ class Partition:
     states: np.ndarray
 
     @classmethod
-    def nearest(cls, centres: np.ndarray, states: np.ndarray | None = None) -> "Partition":
+    def nearest(cls, centres: np.ndarray, states: np.ndarray | None = None) -> Partition:
         origin = centres.mean(axis=0)
         centred = centres - origin
         states = np.arange(len(centres)) if states is None else states
@@ -50,10 +50,10 @@ class Partition:
             cells[rows] = ((points[rows] - self.origin) @ self.slopes + self.offsets).argmax(axis=1)
         return self.states[cells]
 
-    def renamed(self, names: np.ndarray) -> "Partition":
+    def renamed(self, names: np.ndarray) -> Partition:
         return replace(self, states=names[self.states])
 
-    def keeping(self, groups: np.ndarray) -> "Partition":
+    def keeping(self, groups: np.ndarray) -> Partition:
         """Only the given groups, numbered in the given order."""
         cells = np.isin(self.states, groups)
         names = np.zeros(self.k, np.intp)

@@ -120,7 +120,7 @@ class Task:
     def __len__(self) -> int:
         return len(self.weights)
 
-    def take(self, rows: np.ndarray) -> "Task":
+    def take(self, rows: np.ndarray) -> Task:
         weights = self.weights[rows]
         return Task(
             self.features.take(rows),

@@ -25,7 +25,7 @@ class Design:
     pairs: np.ndarray | None = None
     subclass: np.ndarray | None = None
 
-    def within(self, rows: np.ndarray) -> "Design":
+    def within(self, rows: np.ndarray) -> Design:
         """The design as it stands for the marked rows: a pair that loses one side is gone."""
         pairs = None if self.pairs is None else self.pairs[rows[self.pairs].all(axis=1)]
         return replace(self, eligible=self.eligible & rows, pairs=pairs)

@@ -42,7 +42,7 @@ class Regressors:
     curved: tuple[int, ...] = ()
 
     @classmethod
-    def of(cls, frame: ModelFrame, rows: int) -> "Regressors":
+    def of(cls, frame: ModelFrame, rows: int) -> Regressors:
         blocks = frame.blocks(scatter(rows, 2_000))
         is_sparse, centre, scale = design.wide_dummies(blocks) > _MOST_DUMMIES, [], []
         for block in blocks:
@@ -63,7 +63,7 @@ class Regressors:
     def terms(self) -> int:
         return 1 + len(self.centre) + len(self.curved)
 
-    def with_squares(self) -> "Regressors":
+    def with_squares(self) -> Regressors:
         some = self.written_out(scatter(self.rows, 2_000))
         return replace(self, curved=tuple(i for i, x in enumerate(some) if len(np.unique(x)) > 2))
 

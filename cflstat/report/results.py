@@ -29,12 +29,12 @@ class Shown:
 
         return as_html(self.sheets(MOST_ROWS_SHOWN))
 
-    def sheets(self, most: int | None = None) -> list["Sheet"]:
+    def sheets(self, most: int | None = None) -> list[Sheet]:
         from cflstat.report.sheets import sheets_of
 
         return sheets_of(self, most)
 
-    def tables(self) -> list["Sheet"]:
+    def tables(self) -> list[Sheet]:
         """What `cflstat.table` writes."""
         return self.sheets()
 
@@ -46,7 +46,7 @@ class Plotted:
 
         return draw(self.chart(), ax)
 
-    def chart(self) -> "Chart":
+    def chart(self) -> Chart:
         from cflstat.report.figures import chart_of
 
         return chart_of(self)
@@ -87,7 +87,7 @@ class Estimates(Report, Plotted):
     conf_low = _column("conf_low")
     conf_high = _column("conf_high")
 
-    def with_columns(self, **columns: Any) -> "Estimates":
+    def with_columns(self, **columns: Any) -> Estimates:
         """A copy whose table has these columns too."""
         return replace(self, _table=self._table.assign(**columns))
 

@@ -32,7 +32,7 @@ class Sheet:
     notes: Sequence[str] = ()
     left: int = 1
 
-    def noting(self, *notes: str) -> "Sheet":
+    def noting(self, *notes: str) -> Sheet:
         return replace(self, notes=(*self.notes, *notes))
 
 

@@ -103,7 +103,7 @@ class Fitted:
         )
 
     @cached_property
-    def _stages(self) -> "Stages":
+    def _stages(self) -> Stages:
         from cflstat.macrostates.stages import Stages  # loads torch
 
         return Stages(self._rows.sample, self._relearning_k)

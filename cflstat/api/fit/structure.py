@@ -183,16 +183,16 @@ class StructureQuestions(Fitted):
         )
 
     @cached_property
-    def _halves(self) -> "Halves":
+    def _halves(self) -> Halves:
         from cflstat.coarsening.halves import split_in_halves
 
         return split_in_halves(self._rows.sample, self._relearning_k, self._codes)
 
     @cached_property
-    def _outcome_partitions(self) -> dict[int | None, "OutcomePartition"]:
+    def _outcome_partitions(self) -> dict[int | None, OutcomePartition]:
         return {}
 
-    def _outcome_partition(self, k: object) -> "OutcomePartition":
+    def _outcome_partition(self, k: object) -> OutcomePartition:
         from cflstat.coarsening.outcomes import learn_outcome_partition
 
         size = None if k is None or k == "auto" else whole_number("k", k, 1, MAX_K)

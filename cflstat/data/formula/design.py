@@ -33,7 +33,7 @@ class Block:
     values: np.ndarray | None
 
     @classmethod
-    def of(cls, columns: Sequence[Column], contrasts: Sequence[bool] = ()) -> "Block":
+    def of(cls, columns: Sequence[Column], contrasts: Sequence[bool] = ()) -> Block:
         """The product of the columns. A factor marked in `contrasts` loses its first level."""
         parts: list[tuple[str, ...]] = []
         codes = values = None
@@ -62,7 +62,7 @@ class Block:
     def is_wide(self) -> bool:
         return self.width > MOST_NARROW_COLUMNS
 
-    def take(self, rows: np.ndarray | slice) -> "Block":
+    def take(self, rows: np.ndarray | slice) -> Block:
         codes, values = (None if own is None else own[rows] for own in (self.codes, self.values))
         return replace(self, codes=codes, values=values)
 

@@ -242,5 +242,5 @@ def _matched(call: Call, function: Callable[..., Any]) -> inspect.BoundArguments
         return signature.bind(
             None, **named, **dict(zip(free[: len(unnamed)], unnamed, strict=True))
         )
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise UnsupportedError(f"{call.function}() has too many or too few arguments.") from None

@@ -52,7 +52,7 @@ class ModelFrame:
                 columns += _products(parts)
         return columns
 
-    def restricted(self, rows: np.ndarray | slice) -> "ModelFrame":
+    def restricted(self, rows: np.ndarray | slice) -> ModelFrame:
         """The frame of the rows in use, without the levels that they lack."""
         values = {
             text: [c.take(rows).trimmed() for c in group] for text, group in self.values.items()

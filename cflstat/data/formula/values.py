@@ -41,7 +41,7 @@ class Vector:
     zone: Any = None
 
     @classmethod
-    def of(cls, *items: bool | float | str | None) -> "Vector":
+    def of(cls, *items: bool | float | str | None) -> Vector:
         """Constants, of the most general kind among them."""
         if any(isinstance(item, str) for item in items):
             levels = collated({item for item in items if isinstance(item, str)})
@@ -87,7 +87,7 @@ class Vector:
             return [None if np.isnan(at) else levels[int(at)] for at in self.values]
         return [None if np.isnan(value) else convert(value) for value in self.values]
 
-    def as_factor(self) -> "Vector":
+    def as_factor(self) -> Vector:
         """With all the levels that it declares, or else its distinct values."""
         if self.kind == "logical":
             return replace(self, kind="factor", levels=LOGICAL_LEVELS)
@@ -96,7 +96,7 @@ class Vector:
         column = dated(self.column, self.zone) if self.kind == "date" else self.column.as_factor()
         return replace(self.with_column(column), labels=None)
 
-    def with_column(self, column: Column) -> "Vector":
+    def with_column(self, column: Column) -> Vector:
         """As this factor."""
         levels, ordered = column.levels, column.ordered
         return replace(self, kind="factor", values=column.values, levels=levels, ordered=ordered)

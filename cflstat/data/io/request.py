@@ -25,7 +25,7 @@ class Missing:
     by_column: dict[str, tuple[str, ...]]
 
     @classmethod
-    def of(cls, given: Any, usual: tuple[str, ...]) -> "Missing":
+    def of(cls, given: Any, usual: tuple[str, ...]) -> Missing:
         if isinstance(given, Mapping):
             return cls(usual, {str(name): _texts(codes) for name, codes in given.items()})
         return cls(usual if given is None else _texts(given), {})

@@ -38,7 +38,7 @@ class Controls:
     absorbed: tuple[Block, ...] = ()
 
     @classmethod
-    def of(cls, blocks: Sequence[Block], rows: int) -> "Controls":
+    def of(cls, blocks: Sequence[Block], rows: int) -> Controls:
         """A constant and these terms."""
         wide = [block for block in blocks if block.is_wide]
         width = design.wide_dummies(wide)
@@ -53,12 +53,12 @@ class Controls:
         return cls(design.dense(written, rows).T, names, absorbed)
 
     @classmethod
-    def of_covariates(cls, sample: Sample) -> "Controls":
+    def of_covariates(cls, sample: Sample) -> Controls:
         """The formula's terms, for a regression that reports none of their coefficients."""
         columns = design.centred(sample.covariates, sample.terms)
         return cls.of(design.blocks_of(columns, sample.terms), len(sample))
 
-    def beside(self, columns: np.ndarray) -> "Controls":
+    def beside(self, columns: np.ndarray) -> Controls:
         return Controls(np.hstack([self.matrix, columns]), (), self.absorbed)
 
 

@@ -18,7 +18,7 @@ class Network:
     biases: tuple[np.ndarray, ...]
     lookup: np.ndarray
 
-    def member(self, at: int) -> "Network":
+    def member(self, at: int) -> Network:
         one = slice(at, at + 1)
         layers, biases = (tuple(a[one] for a in part) for part in (self.layers, self.biases))
         return Network(layers, biases, self.lookup[one])

@@ -30,7 +30,7 @@ class Census:
     strata: pd.DataFrame
     bundles: pd.DataFrame
 
-    def __add__(self, other: "Census") -> "Census":
+    def __add__(self, other: Census) -> Census:
         levels = {
             name: _limited(name, [*self.levels.get(name, ()), *other.levels.get(name, ())])
             for name in self.levels | other.levels

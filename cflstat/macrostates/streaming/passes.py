@@ -15,7 +15,7 @@ _FAN_IN = 8
 BUNDLES = 4_096
 
 
-def total(
+def total[Sum](
     job: Callable[[pd.DataFrame], _Sum], partitions: Sequence[Any], starts: Sequence[int] = ()
 ) -> _Sum:
     """The sum of `job` over delayed partitions, in an order that no scheduler changes.
@@ -31,7 +31,7 @@ def total(
     return parts[0].compute()
 
 
-def _apply(job: Callable[[pd.DataFrame], _Sum], partition: pd.DataFrame, start: int) -> _Sum:
+def _apply[Sum](job: Callable[[pd.DataFrame], _Sum], partition: pd.DataFrame, start: int) -> _Sum:
     return job(partition.set_axis(pd.RangeIndex(start, start + len(partition))))
 
 

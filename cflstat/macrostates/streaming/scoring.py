@@ -38,7 +38,7 @@ class Sums:
     account: RowAccount
     arrays: dict[str, np.ndarray]
 
-    def __add__(self, other: "Sums") -> "Sums":
+    def __add__(self, other: Sums) -> Sums:
         names = self.arrays | other.arrays
         arrays = {name: self.arrays.get(name, 0) + other.arrays.get(name, 0) for name in names}
         return Sums(self.account + other.account, arrays)  # type: ignore[arg-type]
