@@ -125,7 +125,7 @@ class Sample:
             return self.covariates
         return tuple(replace(one, rare=()) for one in self.covariates)
 
-    def with_rare_levels(self) -> "Sample":
+    def with_rare_levels(self) -> Sample:
         people = people_of(self.clusters)
         return replace(
             self, covariates=tuple(with_rare_levels(one, people) for one in self.covariates)
@@ -146,7 +146,7 @@ class Sample:
     def measures(self) -> list[Column]:
         return measures_of(self.outcomes)
 
-    def take(self, rows: np.ndarray) -> "Sample":
+    def take(self, rows: np.ndarray) -> Sample:
         def subset(value: Any) -> Any:
             if isinstance(value, tuple):
                 return tuple(column.take(rows) for column in value)
