@@ -10,6 +10,8 @@ from typing import ClassVar
 
 import numpy as np
 
+from cflstat._base.errors import CflstatError
+from cflstat._base.spelling import arg, call
 from cflstat.data.sample import Sample
 from cflstat.infer.covariance import InfluenceEstimate, stack
 from cflstat.infer.ratios import Moment, group_ratios
@@ -150,6 +152,14 @@ class Scores(ABC):
             variables = (outcome[rows], treatment[rows], instrument[rows])
             parts.append(project_ratio(sample, terms, *variables))
         return stack(parts)
+
+
+def no_arm_levels(purpose: str, option: str) -> CflstatError:
+    """What `Scores.by_arm` raises in a design, chosen by `option`, that gives only differences."""
+    return CflstatError(
+        f"{purpose} needs each arm's own outcome level, which a fit with {arg(option)} does not"
+        f" estimate. Use {call('effects')} or {call('contrasts')}, or refit without it."
+    )
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,14 +16,15 @@ from cflstat.data.disclosure import (
 )
 from cflstat.data.sample import Sample
 from cflstat.data.table import unused_name
-from cflstat.infer.diagnostics import numeric_parts, spread, weighted_means
-from cflstat.infer.regression.groups import dummies
+from cflstat._base.notes import IncompleteRows, Note
+from cflstat.infer.groups import dummies
+from cflstat.infer.means import means_of, numeric_parts, standard_deviation, weighted_sums
 from cflstat.learn.model import Information
 from cflstat.learn.rules import find_rules
-from cflstat.macrostates.records import Description
-from cflstat.report.results import Rules
+from cflstat.macrostates.records import Description, RuleTable
 
-_MOST_BARS = 12
+# More variables than this make a figure of the profile illegible.
+_MOST_PLOTTED = 40
 
 
 def describe(
@@ -31,16 +32,16 @@ def describe(
     labels: np.ndarray,
     account: RowAccount,
     information: Information | None,
-    notes: tuple[str, ...],
+    notes: tuple[Note, ...],
 ) -> Description:
-    k, measures = int(labels.max()) + 1, sample.measures()
-    columns = [*measures, *numeric_parts(sample.covariates)]
-    found = weighted_means(columns, lambda rows: membership(labels[rows], k, sample.weights[rows]))
-    means = {column.name: own for column, own in zip(columns, found, strict=True)}
+    labels, measures = labels.astype(np.intp), sample.measures()
+    k, columns = int(labels.max()) + 1, [*measures, *numeric_parts(sample.covariates)]
+    sums = weighted_sums(columns, lambda rows: membership(labels[rows], k, sample.weights[rows]))
+    means = {column.name: mean for column, mean in zip(columns, means_of(sums), strict=True)}
     shares = np.bincount(labels, sample.weights) / sample.weights.sum()
     sizes = {"n": np.r_[np.bincount(labels), len(labels)], "share": np.r_[shares, 1]}
     sizes = {unused_name(name, means): values for name, values in sizes.items()}
-    spreads = {column.name: spread(column) for column in columns}
+    spreads = {column.name: standard_deviation(column) for column in columns}
     people = people_of(sample.clusters)
     personal = {column.name: _personal(column, labels, k, people) for column in columns}
     return Description(
@@ -50,9 +51,9 @@ def describe(
         outcomes=tuple(measure.name for measure in measures),
         profile=pd.DataFrame({**sizes, **means}),
         spread=np.array(list(spreads.values())),
-        rules=summarise_rules(sample, labels, 3 if k <= 4 else 4),
+        rules=summarise_rules(sample, labels),
         information=information,
-        notes=(*notes, *incomplete_note(sample.incomplete)),
+        notes=(*notes, *incomplete_notes(sample.incomplete)),
         outcome_levels=tuple(map(_nameable_levels, sample.outcomes)),
         personal=np.column_stack(list(personal.values())),
     )
@@ -77,8 +78,8 @@ def _nameable_levels(outcome: Column) -> tuple[str, ...] | None:
     return tuple(f"({at + 1})" if at in rare else level for at, level in enumerate(levels))
 
 
-def incomplete_note(rows: int) -> list[str]:
-    return [f"{rows:,} rows lack a covariate; they are kept, marked as missing."] * bool(rows)
+def incomplete_notes(rows: int) -> list[IncompleteRows]:
+    return [IncompleteRows(rows)] if rows else []
 
 
 def membership(labels: np.ndarray, k: int, weights: np.ndarray) -> np.ndarray:
@@ -86,12 +87,12 @@ def membership(labels: np.ndarray, k: int, weights: np.ndarray) -> np.ndarray:
     return np.column_stack([dummies(labels, k), np.ones(len(labels))]) * weights[:, None]
 
 
-def standard_profile(description: Description, most: int = 40) -> pd.DataFrame:
+def standard_profile(description: Description) -> pd.DataFrame:
     """Each macrostate's means less the sample's, in SDs, for the variables that differ most."""
     means = description.profile.iloc[:, 2:]
     overall = means.iloc[-1].fillna(means.iloc[:-1].mean())  # it may have been blanked
     gaps = (means.iloc[:-1] - overall) / np.where(description.spread > 0, description.spread, 1)
-    telling = np.argsort(-gaps.abs().max().fillna(0).to_numpy(), kind="stable")[:most]
+    telling = np.argsort(-gaps.abs().max().fillna(0).to_numpy(), kind="stable")[:_MOST_PLOTTED]
     rows = [
         (s + 1, description.profile.iloc[s, 1], gaps.columns[at], gaps.iloc[s, at])
         for at in sorted(telling)
@@ -100,53 +101,16 @@ def standard_profile(description: Description, most: int = 40) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["macrostate", "share", "variable", "difference"])
 
 
-def distribution_by_group(
-    column: Column, sample: Sample, labels: np.ndarray
-) -> tuple[dict[tuple[int, str], np.ndarray], np.ndarray | list[str]]:
-    """Shares in each macrostate and arm that is not too small, and the bins' edges or names.
-
-    The outer bins take in the tails, so that no edge is one person's extreme value.
-    """
-    from matplotlib.ticker import MaxNLocator
-
-    present = column.values[~column.missing]
-    places: np.ndarray | list[str]
-    if column.levels is None and len(np.unique(present[:10_000])) > _MOST_BARS:
-        tail = min(max(0.005, FEWEST_PEOPLE / len(present)), 0.2)
-        low, high = np.quantile(present, [tail, 1 - tail])
-        count = int(np.clip(len(present) ** 0.5 / 1.5, 8, 40))
-        whole = bool((present == present.round()).all())
-        ticks = MaxNLocator(count, integer=whole, steps=[1, 2, 2.5, 5, 10]).tick_values(low, high)
-        places, size = np.asarray(ticks) - 0.5 * (whole and high - low < 200), len(ticks) - 1
-        codes = np.clip(np.searchsorted(places, column.values, "right") - 1, 0, size - 1)
-    else:
-        factor = with_rare_levels(column.as_factor(), people_of(sample.clusters))
-        levels = factor.levels or ()
-        names = tuple(levels[at] for at in factor.commonest(_MOST_BARS))
-        places = [*names, *[OTHER] * (len(names) < len(levels))]
-        codes, size = factor.with_levels(names).codes % (len(names) + 1), len(places)
-    shares = {}
-    for state in np.unique(labels):
-        for arm, name in enumerate(sample.arms or ("",)):
-            rows = (labels == state) & (sample.arm == arm) & ~column.missing
-            if rows.sum() >= FEWEST_PEOPLE:
-                totals = np.bincount(codes[rows], sample.weights[rows], size)
-                series = f"{sample.treatment.name} = {name}" if sample.treatment else ""
-                shares[int(state) + 1, series] = totals / totals.sum()
-    if not shares:
-        raise CflstatError(f"Too few rows have {column.name!r} to plot its distribution.")
-    return shares, places
-
-
-def summarise_rules(sample: Sample, labels: np.ndarray, depth: int) -> Rules:
+def summarise_rules(sample: Sample, labels: np.ndarray, depth: int | None = None) -> RuleTable:
+    """By default the tree is deep enough for two leaves a macrostate, up to 16 leaves."""
+    k = int(labels.max()) + 1
+    if depth is None:
+        depth = 3 if k <= 4 else 4
     weights, rows = sample.weights / sample.weights.sum(), []
-    for state, wording, meets in find_rules(sample.covariates, labels, sample.weights, depth):
+    for state, rule, meets in find_rules(sample.covariates, labels, sample.weights, depth):
         if share := weights[meets].sum():
             accuracy = weights[meets & (labels == state)].sum() / share
-            rows.append((state + 1, wording, int(meets.sum()), share, accuracy))
+            rows.append((state + 1, rule, int(meets.sum()), share, accuracy))
     table = pd.DataFrame(rows, columns=["macrostate", "rule", "n", "share", "accuracy"])
-    agreement = float(table["share"] @ table["accuracy"])
-    note = f"These rules put {agreement:.0%} of rows in their own macrostate."
-    if unnamed := sorted(set(range(1, labels.max() + 2)) - set(table["macrostate"])):
-        note += f" No simple rule describes macrostate {', '.join(map(str, unnamed))}."
-    return Rules("Macrostates in words", table, (note,), agreement=agreement)
+    undescribed = sorted(set(range(1, k + 1)) - set(table["macrostate"]))
+    return RuleTable(table, float(table["share"] @ table["accuracy"]), tuple(undescribed))

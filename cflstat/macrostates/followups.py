@@ -10,45 +10,64 @@ from cflstat.data.account import RowAccount
 from cflstat.data.checks import check_arms, check_size
 from cflstat.data.column import Column
 from cflstat.data.sample import Sample, with_outcomes
-from cflstat.infer.effects import Trial
+from cflstat.designs.adjustment import cross_fit
+from cflstat.infer.effects import EffectEstimator
 from cflstat.infer.heterogeneity import heterogeneity_test
+from cflstat.infer.hypotheses import Statistic
+from cflstat.infer.scores import AipwScores
 from cflstat.macrostates.records import Settings
 from cflstat.macrostates.stages import Stages
-from cflstat.report.results import HypothesisTest
 
 
-def trial_for(
-    trial: Trial, settings: Settings, outcomes: Sequence[Column]
-) -> tuple[Trial, RowAccount]:
+def for_outcomes(
+    estimator: EffectEstimator, settings: Settings, outcomes: Sequence[Column]
+) -> tuple[EffectEstimator, RowAccount]:
     """The same groups, with scores for other outcomes."""
-    sample, kept, account = with_outcomes(trial.sample, outcomes)
+    sample, kept, account = with_outcomes(estimator.sample, outcomes)
     check_size(sample, None)
     check_arms(sample)
-    scores, groups = Stages(sample, settings).scores, trial.groups.take(kept)
-    return Trial(sample, scores, groups, trial.estimand), account
+    scores, groups = Stages(sample, settings).scores, estimator.groups.take(kept)
+    return EffectEstimator(sample, scores, groups, estimator.estimand), account
 
 
-def distribution_test(trial: Trial, settings: Settings) -> HypothesisTest:
-    """Under a constant shift, treatment leaves the size of the residual alone."""
-    scores, sample = trial.arm_scores("heterogeneity(on='distribution')"), trial.sample
-    stages, sizes = Stages(sample, settings), []
-    arms = range(1, len(sample.arms))
-    for measure, outcome in enumerate(scores.outcomes):
-        if len(np.unique(outcome)) <= 2:
-            continue  # the mean of a binary outcome is its whole distribution
-        shifts = np.r_[0, [scores.partialled(measure, a).effect(sample.weights) for a in arms]]
-        untreated = ((scores.means[measure] - shifts) * scores.chances).sum(axis=1)
-        residual = outcome - shifts[scores.assigned] - untreated
-        # Less its tilt, the size is insensitive to the error in the estimated shifts.
-        tilt = np.average(np.sign(residual), weights=sample.weights)
-        sizes.append(np.abs(residual) - tilt * residual)
-    spread = None
-    if sizes:
-        means = stages.cross_fit(np.array(sizes), scores.chances, known=True).means
-        spread = replace(scores, outcomes=np.array(sizes), means=means)
-    null = "treatment shifts every outcome by the same constant"
+def distribution_test(
+    estimator: EffectEstimator, scores: AipwScores, settings: Settings
+) -> Statistic:
+    """That treatment shifts every outcome by the same constant.
+
+    Then its effect on the mean does not vary, and it has none on the absolute residual. The exp-LM
+    test covers both. The mean of a binary outcome is its whole distribution.
+    """
+    encoded = Stages(estimator.sample, settings).encoded
+    dispersions = np.array(
+        [
+            _dispersion(scores, measure, estimator.sample.weights)
+            for measure, outcome in enumerate(scores.outcomes)
+            if len(np.unique(outcome)) > 2
+        ]
+    )
+    unaffected = None
+    if len(dispersions):
+        seed, device = settings.seed, settings.options.device
+        predictions, _ = cross_fit(
+            encoded, dispersions, scores.propensity, known=True, seed=seed, device=device
+        )
+        unaffected = replace(scores, outcomes=dispersions, means=predictions.means)
     rng = stream(settings.seed, "distribution")
-    return heterogeneity_test(null, trial, stages.features, stages.basis, rng, spread)
+    return heterogeneity_test(estimator, encoded.dictionary, rng, unaffected)
+
+
+def _dispersion(scores: AipwScores, measure: int, weights: np.ndarray) -> np.ndarray:
+    """|r| - mean(sign r) r, where r is the residual under a constant effect for each arm.
+
+    The second term makes the mean's derivative in that effect zero, so that the effect's
+    estimation error does not matter (Neyman orthogonality).
+    """
+    effects = [scores.residuals(measure, arm).effect(weights) for arm in range(1, scores.arms)]
+    shifts = np.r_[0, effects]
+    untreated = ((scores.means[measure] - shifts) * scores.propensity).sum(axis=1)
+    residual = scores.outcomes[measure] - shifts[scores.assigned] - untreated
+    return np.abs(residual) - np.average(np.sign(residual), weights=weights) * residual
 
 
 def switched_labels(sample: Sample, settings: Settings, k: int, arm: int) -> list[np.ndarray]:

@@ -12,8 +12,9 @@ from cflstat.learn.effect import MOST_EFFECT_ROWS
 from cflstat.macrostates.records import Settings
 from cflstat.macrostates.stages import Stages
 
+# The first block gets no labels, so more blocks lose fewer rows, but start from less.
 BLOCKS = 10
-# Macrostates are learned afresh before each of these blocks.
+# Macrostates are learned afresh before each of these blocks: whenever the rows have about doubled.
 _RELEARNED_AT = (1, 2, 4, 7)
 
 
@@ -28,8 +29,8 @@ def sequential_labels(sample: Sample, settings: Settings) -> np.ndarray:
     for first, end in pairwise((*_RELEARNED_AT, BLOCKS)):
         earlier = np.flatnonzero(block < first)
         arriving = np.flatnonzero((first <= block) & (block < end))
-        stages = Stages(sample.take(earlier[scatter(len(earlier), MOST_EFFECT_ROWS)]), settings)
-        stages.encoder = whole.encoder  # it never sees an outcome
+        earlier = earlier[scatter(len(earlier), MOST_EFFECT_ROWS)]
+        stages = Stages(sample.take(earlier), settings, whole.encoder)  # it never sees an outcome
         if not len(arriving) or not _can_learn(stages.sample, sample):
             continue
         try:

@@ -1,26 +1,29 @@
-"""What a fit consists of. These records, field by field, are also the saved format."""
+"""What a fit consists of. `saving` maps these records to and from the saved format."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
+from cflstat._base.notes import Note
 from cflstat.data import repeats
 from cflstat.data.account import RowAccount
 from cflstat.data.column import Column
 from cflstat.data.formula.model import Formula
 from cflstat.data.sample import Sample
 from cflstat.data.study import Study
-from cflstat.infer.comparisons import Layout
-from cflstat.infer.covariance import Joint
-from cflstat.infer.scores import PanelScores, Scores
+from cflstat.designs.choice import design_of
+from cflstat.designs.design import Design
+from cflstat.infer.covariance import VcovEstimate
+from cflstat.infer.hypotheses import Statistic
+from cflstat.infer.layout import Layout
+from cflstat.infer.population import GroupEffects
+from cflstat.infer.scores import Scores
 from cflstat.learn.features import Encoder
 from cflstat.learn.model import Grouping, Information
 from cflstat.learn.task import Options
-from cflstat.report.results import HypothesisTest, Rules
-
-SAME_EFFECT = "the effect is the same in every macrostate"
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,9 +37,23 @@ class Settings:
     seed: int
     custom: tuple[str, ...] = ()
 
+    @cached_property
+    def design(self) -> Design:
+        """Of a study that has a treatment."""
+        design = design_of(self.study)
+        assert design is not None
+        return design
+
+    @property
+    def from_effects(self) -> bool:
+        """Whether macrostates are learned from the scores, and not from the outcome."""
+        return self.target == "effect"
+
 
 @dataclass(frozen=True, eq=False)
 class Model:
+    """What gives any row its macrostate."""
+
     encoder: Encoder
     grouping: Grouping
 
@@ -55,12 +72,24 @@ class Model:
 
 
 @dataclass(frozen=True, eq=False)
+class RuleTable:
+    """`agreement` is the share of rows that the rules put in their own macrostate.
+
+    `undescribed` lists the macrostates, from 1, that no rule leads to.
+    """
+
+    table: pd.DataFrame
+    agreement: float
+    undescribed: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
 class Description:
     """`profile` has a row for each macrostate and a last one for all rows; `spread` its SDs.
 
     `personal` marks the macrostates' means that describe too few people to be saved or reported.
     `partitions` counts those of a Dask table. `outcome_digests` and the tallies let the fit
-    recognise its own rows without holding any: see `provenance` and `data.repeats`.
+    recognise its own rows without holding any: see `data.provenance` and `data.repeats`.
     """
 
     k: int
@@ -69,9 +98,9 @@ class Description:
     outcomes: tuple[str, ...]
     profile: pd.DataFrame
     spread: np.ndarray
-    rules: Rules
+    rules: RuleTable
     information: Information | None
-    notes: tuple[str, ...]
+    notes: tuple[Note, ...]
     partitions: int = 0
     outcome_levels: tuple[tuple[str, ...] | None, ...] = ()
     outcome_digests: tuple[str, ...] = ()
@@ -86,42 +115,34 @@ class Description:
 
 
 @dataclass(frozen=True, eq=False)
-class GroupEffects:
-    """Effects under one estimand, with each group's share of its population and control mean."""
-
-    joint: Joint
-    shares: np.ndarray
-    control_means: np.ndarray
-
-
-@dataclass(frozen=True, eq=False)
 class Findings:
-    """`effects` and `averages` are by estimand. Printouts use the fit's own `estimand`.
+    """`by_macrostate` and `overall` are by estimand. Printouts use the fit's own `estimand`.
 
-    `agreement` is the share of out-of-fold labels that equal the final ones. `vcov` names the
-    standard errors. `learned_on` counts the rows set aside for learning, where the others were only
-    scored. Numbers `from_release_0_1` belong to its held-out macrostates, not to those described.
+    `agreement` is the share of out-of-fold labels that equal the final ones. `vcov_kinds` names the
+    standard errors of the macrostates' effects, and of the overall one. `learned_on` counts the
+    rows set aside for learning, where the others were only scored. Numbers `from_release_0_1`
+    belong to its held-out macrostates, not to those described.
     """
 
     layout: Layout
     estimand: str
-    effects: dict[str, GroupEffects]
-    averages: dict[str, Joint]
-    heterogeneity: HypothesisTest
-    interaction: HypothesisTest
+    by_macrostate: dict[str, GroupEffects]
+    overall: dict[str, VcovEstimate]
+    heterogeneity: Statistic
+    interaction: Statistic
     diagnostics: pd.DataFrame
     balance: pd.DataFrame
     overlap: pd.DataFrame | None
     agreement: float
-    vcov: str
+    vcov_kinds: tuple[str, str] | None
     small_strata: bool = False
     learned_on: int = 0
     from_release_0_1: bool = False
 
     @property
-    def joint(self) -> Joint:
+    def effects(self) -> VcovEstimate:
         """The macrostates' effects under the fit's own estimand."""
-        return self.effects[self.estimand].joint
+        return self.by_macrostate[self.estimand].effects
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,11 +157,13 @@ class Rows:
     labels: np.ndarray
     out_of_fold: np.ndarray | None
     held_out: np.ndarray | None
-    scores: Scores | PanelScores | None
+    scores: Scores | None
 
 
 @dataclass(frozen=True, eq=False)
-class Contents:
+class FitRecord:
+    """`findings` is None without a treatment. A saved fit may lack its `model` or its `rows`."""
+
     version: str
     settings: Settings
     description: Description

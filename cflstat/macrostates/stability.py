@@ -1,7 +1,8 @@
 """How far macrostates move when everything is learned again."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from enum import Enum
 from itertools import pairwise
 
 import numpy as np
@@ -15,38 +16,68 @@ from cflstat.data.sample import Sample
 from cflstat.learn.partition import size_parameter
 from cflstat.macrostates.records import Settings
 from cflstat.macrostates.stages import Stages
-from cflstat.report.results import Stability, Sweep
+
+
+class Change(Enum):
+    """What differs in a refit. The values name the columns of the table."""
+
+    ROWS = "rows"
+    SEED = "seed"
+    K = "k"
+
+
+@dataclass(frozen=True)
+class _Refit:
+    change: Change
+    seed: int
+    k: int
+
+
+@dataclass(frozen=True, eq=False)
+class StabilityFigures:
+    """By kind of change: each macrostate's mean Jaccard overlap, and the mean adjusted Rand index."""
+
+    jaccard: pd.DataFrame
+    rand_index: dict[str, float]
+    failed: int
+
+
+@dataclass(frozen=True, eq=False)
+class SweepFigures:
+    """`labels` has those of each k that the data give; `flows` follows rows from one to the next."""
+
+    macrostates: pd.DataFrame
+    flows: pd.DataFrame
+    labels: dict[int, np.ndarray]
 
 
 def measure_stability(
     sample: Sample, settings: Settings, labels: np.ndarray, refits: int, progress: bool | None
-) -> Stability:
-    k, rng = int(labels.max()) + 1, stream(settings.seed, "stability")
-    sized = size_parameter(settings.options.partitioner) is not None
-    plans = [(change, child_seed(rng), k) for change in ("rows", "seed") for _ in range(refits)]
-    plans += [("k", settings.seed, other) for other in (k - 1, k + 1) if sized and other > 0]
-    overlaps: dict[str, list[np.ndarray]] = {}
-    agreements: dict[str, list[float]] = {}
-    for (change, _, _), other in zip(
-        plans, _refits(sample, settings, plans, progress), strict=True
-    ):
-        if other is not None:
-            overlaps.setdefault(change, []).append(_best_jaccard(labels, other, k))
-            agreements.setdefault(change, []).append(adjusted_rand_score(labels, other))
+) -> StabilityFigures:
+    """A macrostate A's stability is the mean over refits of max_B |A and B| / |A or B|.
 
-    agreement = {change: float(np.mean(values)) for change, values in agreements.items()}
+    That is Hennig's (2007) measure. The adjusted Rand index is Hubert and Arabie's (1985).
+    """
+    k, rng = int(labels.max()) + 1, stream(settings.seed, "stability")
+    plans = [
+        _Refit(change, child_seed(rng), k)
+        for change in (Change.ROWS, Change.SEED)
+        for _ in range(refits)
+    ]
+    if size_parameter(settings.options.partitioner) is not None:
+        plans += [_Refit(Change.K, settings.seed, other) for other in (k - 1, k + 1) if other > 0]
+    overlaps: dict[str, list[np.ndarray]] = {}
+    indices: dict[str, list[float]] = {}
+    for plan, other in zip(plans, _refits(sample, settings, plans, progress), strict=True):
+        if other is not None:
+            overlaps.setdefault(plan.change.value, []).append(_best_jaccard(labels, other, k))
+            indices.setdefault(plan.change.value, []).append(adjusted_rand_score(labels, other))
     columns = {change: np.mean(values, axis=0) for change, values in overlaps.items()}
-    failed = len(plans) - sum(map(len, overlaps.values()))
-    notes = (
-        "Each figure is the mean Jaccard overlap (1 is identical) between a macrostate and its"
-        f" closest match after resampling the rows or changing the seed ({refits} refits each), or"
-        f" with one macrostate fewer or more. {failed} refits failed.",
-        "Adjusted Rand index with the fit: "
-        + ", ".join(f"{change} {value:.2f}" for change, value in agreement.items())
-        + ".",
+    return StabilityFigures(
+        jaccard=pd.DataFrame({"macrostate": range(1, k + 1), **columns}),
+        rand_index={change: float(np.mean(values)) for change, values in indices.items()},
+        failed=len(plans) - sum(map(len, overlaps.values())),
     )
-    table = pd.DataFrame({"macrostate": range(1, k + 1), **columns})
-    return Stability("Stability of the macrostates", table, notes, agreement=agreement)
 
 
 def sweep_k(
@@ -55,62 +86,50 @@ def sweep_k(
     labels: np.ndarray,
     sizes: Sequence[int],
     progress: bool | None,
-    per_row: Callable[[np.ndarray], pd.Series],
-) -> Sweep:
-    known = {1: np.zeros(len(sample), np.int8), int(labels.max()) + 1: labels}
-    plans = [("k", settings.seed, k) for k in sizes if k not in known]
-    known |= zip((k for _, _, k in plans), _refits(sample, settings, plans, progress), strict=True)  # type: ignore[arg-type]
-    found = {k: known[k] for k in sizes if known[k] is not None and known[k].max() + 1 == k}
+) -> SweepFigures:
+    candidates: dict[int, np.ndarray | None] = {1: np.zeros(len(sample), np.int8)}
+    candidates[int(labels.max()) + 1] = labels
+    plans = [_Refit(Change.K, settings.seed, k) for k in sizes if k not in candidates]
+    for plan, other in zip(plans, _refits(sample, settings, plans, progress), strict=True):
+        candidates[plan.k] = other
+    by_k = {k: one for k in sizes if (one := candidates[k]) is not None and one.max() + 1 == k}
+
     weights, outcome = sample.weights / sample.weights.sum(), sample.measures()[0]
-    states: list[tuple[int, int, float, float]] = []
+    states = []
+    for k, partition in by_k.items():
+        shares = np.bincount(partition, weights)
+        means = np.bincount(partition, weights * outcome.values) / shares
+        states += [(k, state + 1, shares[state], means[state]) for state in range(k)]
     flows = []
-    for k, own in found.items():
-        shares = np.bincount(own, weights)
-        means = np.bincount(own, weights * outcome.values) / shares
-        states += zip([k] * k, range(1, k + 1), shares, means, strict=True)
-    for (fewer, before), (k, after) in pairwise(found.items()):
+    for (fewer, before), (k, after) in pairwise(by_k.items()):
         both = np.bincount(before.astype(np.intp) * k + after, weights, fewer * k).reshape(fewer, k)
         flows += [(fewer, a + 1, k, b + 1, both[a, b]) for a, b in np.argwhere(both)]
-    notes = [f"The outcome is {outcome.name}. Choosing k by the tests it gives makes them invalid."]
-    if missed := [str(k) for k in sizes if k not in found]:
-        notes.append(f"The data do not give {' or '.join(missed)} distinct macrostates.")
-    return Sweep(
-        "Macrostates as k grows",
+    return SweepFigures(
         pd.DataFrame(states, columns=["k", "macrostate", "share", "mean_outcome"]),
-        tuple(notes),
-        labels=pd.DataFrame({k: per_row(own) for k, own in found.items()}),
-        flows=pd.DataFrame(
-            flows, columns=["from_k", "from_macrostate", "k", "macrostate", "share"]
-        ),
+        pd.DataFrame(flows, columns=["from_k", "from_macrostate", "k", "macrostate", "share"]),
+        by_k,
     )
 
 
 def _refits(
-    sample: Sample, settings: Settings, plans: Sequence[tuple[str, int, int]], progress: bool | None
+    sample: Sample, settings: Settings, plans: Sequence[_Refit], progress: bool | None
 ) -> Iterator[np.ndarray | None]:
-    """Labels under each (change, seed, k), from joblib's active backend: cores or a cluster."""
-    options = settings.options
-    sized = size_parameter(options.partitioner) is not None
-    jobs = (
-        delayed(_relabel)(
-            sample,
-            replace(
-                settings, seed=seed, options=replace(options, k=k if sized else None, n_jobs=1)
-            ),
-            change == "rows",
-        )
-        for change, seed, k in plans
-    )
+    """Labels under each plan, from joblib's active backend: cores or a cluster."""
+    jobs = (delayed(_relabel)(sample, settings, plan) for plan in plans)
     with progress_bar(len(plans), progress) as begin:
-        workers = Parallel(options.n_jobs, return_as="generator")
-        for (change, _, _), labels in zip(plans, workers(jobs), strict=True):
-            begin(f"changing {change}")
+        workers = Parallel(settings.options.n_jobs, return_as="generator")
+        for plan, labels in zip(plans, workers(jobs), strict=True):
+            begin(f"changing {plan.change.value}")
             yield labels
 
 
-def _relabel(sample: Sample, settings: Settings, resample: bool) -> np.ndarray | None:
+def _relabel(sample: Sample, settings: Settings, plan: _Refit) -> np.ndarray | None:
     """Labels of the original rows under a new fit, or None if it could not be made."""
-    training = _resampled(sample, stream(settings.seed, "resample")) if resample else sample
+    k = None if size_parameter(settings.options.partitioner) is None else plan.k
+    settings = replace(settings, seed=plan.seed, options=replace(settings.options, k=k, n_jobs=1))
+    training = sample
+    if plan.change is Change.ROWS:
+        training = _resampled(sample, stream(plan.seed, "resample"))
     if len(np.unique(training.assigned)) < len(np.unique(sample.assigned)):
         return None
     try:

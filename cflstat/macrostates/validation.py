@@ -14,12 +14,13 @@ from cflstat.data.matched import matched_sample_of
 from cflstat.data.sample import Sample, build_sample
 from cflstat.data.study import Study
 from cflstat.data.table import Table
-from cflstat.infer.effects import Groups, Trial
+from cflstat.infer.effects import Trial
+from cflstat.infer.groups import Groups
 from cflstat.macrostates.records import Contents, Findings, Model
 from cflstat.macrostates.stages import Stages
 
 
-def fresh_trial(
+def on_fresh_rows(
     contents: Contents, model: Model, findings: Findings, data: Any
 ) -> tuple[Trial, RowAccount]:
     """Labels come from the fit. Scores are cross-fitted on the new rows, under the fit's design."""
@@ -50,12 +51,12 @@ def fresh_trial(
 
 def _design(fitted: Study, data: Any) -> tuple[Table, Study, dict[str, np.ndarray] | None]:
     matched = matched_sample_of(data)
-    if fitted.matched != (matched is not None):
+    if fitted.matched and matched is None:
         raise CflstatError(
             "This fit is of a matched sample. Match the new rows in the same way, and pass that."
-            if fitted.matched
-            else "This fit is of a table, not of a match. Pass the new rows as a table."
         )
+    if not fitted.matched and matched is not None:
+        raise CflstatError("This fit is of a table, not of a match. Pass the new rows as a table.")
     if matched is None:
         return Table(data), fitted, None
     if fitted.estimand not in (None, matched.study.estimand):

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from cflstat._base.errors import CflstatError, listing
-from cflstat._base.folds import MOST_TRAINING_ROWS
+from cflstat._base.folds import MOST_TRAINING_ROWS, SCORE_FOLDS
 from cflstat._base.runtime import child_seed, stream
 from cflstat._base.spelling import arg
 from cflstat.data.column import Column
@@ -17,11 +17,16 @@ from cflstat.data.study import Study
 from cflstat.data.table import Table
 from cflstat.macrostates.records import Settings
 from cflstat.macrostates.streaming.census import Census, cluster_bundles, take_census
-from cflstat.macrostates.streaming.passes import BUNDLES, bundles_of, lottery, total
+from cflstat.macrostates.streaming.passes import BUNDLES, bundles_of, uniform_hash, total
 
+# Up to half are set aside, and both parts need enough to estimate a variance.
 _FEWEST_CLUSTERS = 20
+_MOST_SET_ASIDE = 0.5
 # Large clusters are thinned, so that the models see up to this many, but at most a fifth of all.
 _WANTED_CLUSTERS = 200
+_WANTED_SHARE = 0.2
+# The learning rows need a cluster of each arm in every fold, and what `check_size` asks in all.
+_FEWEST_LEARNING_CLUSTERS = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,15 +44,15 @@ class Selection:
 
     def drawn(self, table: Table, cluster: Column | None) -> np.ndarray:
         if self.chosen is None:
-            return self._lucky(table)
-        return self._lucky(table) & self.chosen[self.bundles(table, cluster)]
+            return self._in_share(table)
+        return self._in_share(table) & self.chosen[self.bundles(table, cluster)]
 
     def set_aside(self, table: Table, bundles: np.ndarray) -> np.ndarray:
         """The rows that cannot be scored: those drawn, and all others of their clusters."""
-        return self._lucky(table) if self.chosen is None else self.chosen[bundles]
+        return self._in_share(table) if self.chosen is None else self.chosen[bundles]
 
-    def _lucky(self, table: Table) -> np.ndarray:
-        return lottery(table.index.to_numpy(), child_seed(stream(self.seed, "draw"))) < self.share
+    def _in_share(self, table: Table) -> np.ndarray:
+        return uniform_hash(table.index.to_numpy(), child_seed(stream(self.seed, "draw"))) < self.share
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +76,7 @@ class Drawn:
         return replace(
             sample,
             covariates=tuple(map(self._widened, sample.covariates)),
-            strata=sample.strata and self._widened(sample.strata),
+            strata=None if sample.strata is None else self._widened(sample.strata),
             partial=True,
         )
 
@@ -90,11 +95,8 @@ class Drawn:
 
 def draw_learning_rows(table: Any, settings: Settings) -> Drawn:
     formula, study = settings.formula, settings.study
-    if study.absorb:
-        raise CflstatError(
-            f"{arg('absorb')} needs all rows at once, which a Dask table does not give. Pass the"
-            " columns in use as one table in memory, for example with compute()."
-        )
+    if study.treatment is not None:
+        settings.design.require_partitions()
     needed = [*formula.outcome_sources, *formula.covariate_sources, *study.columns]
     # Every pass reads these same partitions: Dask would fuse them differently for fewer columns.
     partitions = table[list(dict.fromkeys(needed))].to_delayed()
@@ -109,7 +111,7 @@ def _select(census: Census, settings: Settings) -> Selection:
     sizes = counts.sum(axis=1).to_numpy()
     if not sizes.sum():
         raise CflstatError("No row has the outcome and every design column. Check those columns.")
-    share = min(MOST_TRAINING_ROWS / sizes.sum(), 0.5)
+    share = min(MOST_TRAINING_ROWS / sizes.sum(), _MOST_SET_ASIDE)
     if settings.study.cluster is None:
         return Selection(settings.seed, share)
     if len(counts) < _FEWEST_CLUSTERS:
@@ -119,13 +121,16 @@ def _select(census: Census, settings: Settings) -> Selection:
             " finer level, or pass a table in memory."
         )
     wanted = max(
-        share * len(counts), min(_WANTED_CLUSTERS, len(counts) / 5), 5 * counts.shape[1], 8
+        share * len(counts),
+        min(_WANTED_CLUSTERS, len(counts) * _WANTED_SHARE),
+        SCORE_FOLDS * counts.shape[1],
+        _FEWEST_LEARNING_CLUSTERS,
     )
     # Bundles that hold one arm are drawn in the arms' proportions.
-    kind = np.where((counts > 0).sum(axis=1) == 1, counts.to_numpy().argmax(axis=1), -1)
-    luck = pd.Series(stream(settings.seed, "clusters").random(len(counts))).groupby(kind)
-    turn = ((luck.rank() - 0.5) / luck.transform("size")).to_numpy()
-    first = np.argsort(turn, kind="stable")[: int(min(wanted, len(counts) / 2))]
+    sole_arm = np.where((counts > 0).sum(axis=1) == 1, counts.to_numpy().argmax(axis=1), -1)
+    draws = pd.Series(stream(settings.seed, "clusters").random(len(counts))).groupby(sole_arm)
+    mid_rank = ((draws.rank() - 0.5) / draws.transform("size")).to_numpy()
+    first = np.argsort(mid_rank, kind="stable")[: int(min(wanted, len(counts) * _MOST_SET_ASIDE))]
     chosen = np.isin(np.arange(BUNDLES), counts.index[first].astype(int))
     return Selection(settings.seed, MOST_TRAINING_ROWS / sizes[first].sum(), chosen)
 

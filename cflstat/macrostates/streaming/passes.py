@@ -35,11 +35,11 @@ def _apply[Sum](job: Callable[[pd.DataFrame], _Sum], partition: pd.DataFrame, st
     return job(partition.set_axis(pd.RangeIndex(start, start + len(partition))))
 
 
-def lottery(keys: np.ndarray, salt: int) -> np.ndarray:
+def uniform_hash(keys: np.ndarray, salt: int) -> np.ndarray:
     """A uniform number for each key, the same in whichever partition or process it turns up."""
     mixed = pd.util.hash_array(pd.util.hash_array(keys, categorize=False) ^ np.uint64(salt))
     return (mixed >> np.uint64(11)) / 2.0**53
 
 
 def bundles_of(keys: np.ndarray, salt: int) -> np.ndarray:
-    return (lottery(keys, salt) * BUNDLES).astype(np.intp)
+    return (uniform_hash(keys, salt) * BUNDLES).astype(np.intp)
