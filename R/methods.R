@@ -146,7 +146,7 @@ augment.cfl_fit <- function(x, data = x$data, newdata = NULL, ...) {
   }
   held_out <- cfl_heldout_labels(x)
   if (NROW(data) != length(held_out)) abort("`data` must be the fitted rows. Use `newdata`.")
-  if (!identical(data, x$data)) ask(x, "_check_data", list(), fitted_columns(x, plain_table(data)))
+  if (!identical(data, x$data)) ask(x, "check_data", list(), fitted_columns(x, plain_table(data)))
   augmented <- with_added(data, list(.macrostate = held_out, .label = x$labels))
   structure(augmented, cfl_outcomes = outcome_names(x))
 }

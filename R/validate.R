@@ -35,7 +35,7 @@ cfl_validate <- function(fit, data, level = 0.95) {
   if (inherits(data, "matchit")) data <- as_cfl_match(data)
   matched <- if (inherits(data, "cfl_match")) data
   table <- plain_table(if (is.null(matched)) data else matched$data)
-  design <- if (is.null(matched)) ask(fit, "_design_columns") # a match brings its own
+  design <- if (is.null(matched)) ask(fit, "design_columns") # a match brings its own
   columns <- c(
     predictor_columns(expect_class(fit, "cfl_fit"), table, outcomes = TRUE),
     do.call(c, lapply(design, design_column, fit$computed_design, table))

@@ -24,7 +24,7 @@ def run(target, seed):
     control = true_effects(study, fit.labels, study.untreated[:, None] + 8)
     regression = {role: study.options.get(role) for role in ("treatment", "cluster", "weights")}
     regression["cluster"] = (
-        regression["cluster"] or (fit._findings.small_strata and "strata") or None
+        regression["cluster"] or (fit.record.findings.small_strata and "strata") or None
     )
     found = {
         "contrasts, Holm": covered(fit.contrasts().tidy(), 0).all(),

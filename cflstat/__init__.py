@@ -9,10 +9,11 @@ from cflstat._base.version import VERSION
 if TYPE_CHECKING:
     from cflstat import datasets, graphs
     from cflstat.api.cfl import cfl
-    from cflstat.api.fit import Fit, load_fit
+    from cflstat.api.fit.fit import Fit, load_fit
     from cflstat.api.interaction import interaction_test
     from cflstat.api.match.call import match
     from cflstat.api.match.result import Match
+    from cflstat.api.table import table
     from cflstat.bridge.export import to_r
     from cflstat.coarsening.exact import exact_partitions
     from cflstat.coarsening.regularity import regularity
@@ -20,7 +21,6 @@ if TYPE_CHECKING:
     from cflstat.graphs.discovery import discover
     from cflstat.graphs.refutation import graph_test
     from cflstat.learn.estimator import CausalFeatureLearner
-    from cflstat.report.tables import table
 
 __version__ = VERSION
 __all__ = [
@@ -47,18 +47,18 @@ __all__ = [
 # Loaded on first use, because pandas and scikit-learn take a second to import.
 _HOMES = {
     "CausalFeatureLearner": "learn.estimator",
-    "Fit": "api.fit",
+    "Fit": "api.fit.fit",
     "Match": "api.match.result",
     "cfl": "api.cfl",
     "discover": "graphs.discovery",
     "exact_partitions": "coarsening.exact",
     "graph_test": "graphs.refutation",
     "interaction_test": "api.interaction",
-    "load_fit": "api.fit",
+    "load_fit": "api.fit.fit",
     "match": "api.match.call",
     "read": "data.io.read",
     "regularity": "coarsening.regularity",
-    "table": "report.tables",
+    "table": "api.table",
     "to_r": "bridge.export",
 }
 

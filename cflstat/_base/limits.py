@@ -13,10 +13,14 @@ MAX_LEVELS = 5_000
 MAX_MICROSTATES = 100_000
 MAX_OUTCOME_LEVELS = 100
 MAX_OUTCOMES = 1_000
+MAX_QUANTILES = 99
 MAX_RATIO = 1_000
+MAX_REFITS = 10_000
 MAX_ROWS = 100_000_000
 MAX_SEED = 2**32 - 1
 MAX_SUBCLASSES = 10_000
+# With fewer, no draw lies beyond a 95% interval.
+MIN_DRAWS = 20
 
 # Graphs. A set of nodes must fit in the bits of one integer.
 MAX_LANGEVIN_NODES = 20

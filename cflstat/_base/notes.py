@@ -91,3 +91,49 @@ class Bonferroni(Note):
     """The p-value is the smallest of so many `tests`, times their number."""
 
     tests: int
+
+
+# Matching. The focal rows are those that the `estimand` averages over.
+
+
+@dataclass(frozen=True)
+class MatchedFor(Note):
+    """Small matched sets are `sets_kept_whole` or not. That is None where there are none."""
+
+    estimand: str
+    sets_kept_whole: bool | None
+    clustered: bool
+
+
+@dataclass(frozen=True)
+class FocalRowsLost(Note):
+    """How many focal rows are `matched`, and how many met each other fate."""
+
+    estimand: str
+    matched: int
+    outside_support: int
+    without_weight: int
+    without_other_arm: int
+    without_partner: int
+    caliper: bool
+
+
+@dataclass(frozen=True)
+class FewerPartners(Note):
+    """So many matched focal `rows` have fewer than `ratio` partners."""
+
+    estimand: str
+    rows: int
+    ratio: int
+
+
+@dataclass(frozen=True)
+class SubclassesMerged(Note):
+    remaining: int
+    asked_for: int
+
+
+@dataclass(frozen=True)
+class ScoresBeyondOtherArm(Note):
+    rows: int
+    treated: bool

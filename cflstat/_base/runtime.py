@@ -11,7 +11,6 @@ from contextvars import copy_context
 from functools import lru_cache
 from itertools import chain, repeat
 from threading import RLock
-from typing import TypeVar
 
 import numpy as np
 from joblib import cpu_count
@@ -22,8 +21,6 @@ from cflstat._base.errors import true_or_false
 
 QUIET_SECONDS = 3
 _MOST_THREADS = 8
-_In = TypeVar("_In")
-_Out = TypeVar("_Out")
 
 
 class _Bar(tqdm):
@@ -98,7 +95,7 @@ def chunks(rows: int, size: int) -> list[slice]:
     return [slice(start, start + size) for start in range(0, max(rows, 1), size)]
 
 
-def in_threads[In, Out](job: Callable[[_In], _Out], parts: Iterable[_In]) -> Iterator[_Out]:
+def in_threads[In, Out](job: Callable[[In], Out], parts: Iterable[In]) -> Iterator[Out]:
     """`job` of each part, in order. The parts are fixed, so no result depends on the cores."""
     parts = list(parts)
     threads = min(len(parts), _MOST_THREADS, cpu_count()) if len(parts) > 1 else 1

@@ -1,44 +1,24 @@
 """cfl(): from a formula and a table to a fit."""
 
 import warnings
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
-from cflstat._base.errors import CflstatError, CflstatWarning, listing, one_of, whole_number
+from cflstat._base.errors import CflstatWarning, one_of, whole_number
 from cflstat._base.limits import MAX_SEED
-from cflstat._base.runtime import one_thread, progress_bar
-from cflstat._base.spelling import arg
-from cflstat._base.version import VERSION
 from cflstat.api.fit.fit import Fit
-from cflstat.designs.choice import design_of
-from cflstat.macrostates.checks import check_roles, check_bins_are_used, with_settled_k
-from cflstat.macrostates.fitting import fit_partitions, fit_table
-from cflstat.report.notes import note_text
-from cflstat.data import provenance, repeats
-from cflstat.data.checks import check_arms, check_propensity, check_size, one_arm_levels
-from cflstat.data.column import Column
-from cflstat.data.disclosure import pooled_outcome
-from cflstat.data.formula.frame import refuse_id
-from cflstat.data.formula.model import Formula, parse_formula
-from cflstat.data.formula.privacy import with_memory
+from cflstat.data.formula.model import parse_formula
 from cflstat.data.matched import matched_sample_of
 from cflstat.data.partitioned import collected_if_small
-from cflstat.data.sample import Sample, build_sample, checked_outcome
-from cflstat.data.study import Study, describe_study
+from cflstat.data.study import describe_study
 from cflstat.data.table import Table
-from cflstat.infer.effects import Groups, Trial
-from cflstat.infer.panel import panel_cautions
-from cflstat.learn.bins import Bins, check_binned
-from cflstat.learn.features import MOST_PRODUCTS, interactions
-from cflstat.learn.partition import size_parameter
-from cflstat.learn.task import Options, check_options
-from cflstat.macrostates.describe import describe
-from cflstat.macrostates.findings import attrition, gather
-from cflstat.macrostates.records import Contents, Model, Rows, Settings
-
+from cflstat.designs.choice import design_of
+from cflstat.learn.bins import Bins
+from cflstat.learn.task import check_options
+from cflstat.macrostates.checks import check_bins_are_used, check_roles, with_settled_k
+from cflstat.macrostates.fitting import fit_partitions, fit_table
+from cflstat.macrostates.records import Settings
+from cflstat.report.notes import note_text
 
 
 def cfl(

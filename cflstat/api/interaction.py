@@ -9,8 +9,10 @@ import pandas as pd
 
 from cflstat._base.errors import CflstatError, listing
 from cflstat._base.limits import MAX_COEFFICIENTS, MAX_GROUPS
+from cflstat._base.reasons import Reasons, first_reason
 from cflstat._base.runtime import one_thread
 from cflstat._base.spelling import arg, call
+from cflstat.api.results import summarise
 from cflstat.data import provenance
 from cflstat.data.column import Column
 from cflstat.data.disclosure import head_counts
@@ -21,20 +23,21 @@ from cflstat.data.groups import group_names, read_groups
 from cflstat.data.sample import Sample, build_sample
 from cflstat.data.study import describe_study
 from cflstat.data.table import Table
-from cflstat.infer.comparisons import Layout
-from cflstat.infer.covariance import summarise, wald, withheld_test
-from cflstat.infer.panel import panel_cautions
+from cflstat.designs.panel import Panel
+from cflstat.infer.groups import dummies
+from cflstat.infer.hypotheses import wald_test, withheld_test
+from cflstat.infer.layout import Layout
 from cflstat.infer.regression.groups import (
     GroupRegression,
     check_group_dummies,
-    dummies,
     regress_in_groups,
 )
 from cflstat.infer.regression.model import Controls, choose_vcov
 from cflstat.infer.regression.sandwich import ROW_KINDS
 from cflstat.infer.support import weak_instrument
 from cflstat.report import wording
-from cflstat.report.results import InteractionTest
+from cflstat.report.notes import note_texts
+from cflstat.report.results import HypothesisTest, InteractionTest
 
 
 def interaction_test(
@@ -111,18 +114,16 @@ def interaction_test(
         effect_count = count * (len(sample.arms) - 1)
         names, combinations = _coefficients(sample, group, controls, fit)
         combinations = np.vstack([np.eye(effect_count, combinations.shape[1]), combinations])
-        joint = fit.joint(combinations)
+        joint = fit.with_vcov(combinations)
         if instrument is not None:
             weak = _weak_groups(sample, members, controls, kind)
-            reasons = [
-                next(filter(None, np.array(weak)[row[:count] != 0]), "") for row in combinations
-            ]
+            reasons = [first_reason(*np.array(weak)[row[:count] != 0]) for row in combinations]
             joint = joint.withholding(reasons, estimates_too=True)
 
     notes = (
         f"Rows: {account}. Standard errors: {kind}.",
         *_unreported(controls, names, sample),
-        *panel_cautions(sample),
+        *note_texts(Panel(study).cautions(sample)),
     )
     layout = Layout((measures[0].name,), sample.arms, count)
     labels = layout.named(group.name, group.levels or ())
@@ -133,12 +134,12 @@ def interaction_test(
     )
     null = f"the effect of {treatment} is the same in every group of {group.name}"
     if interactions.usable.all():
-        test = wald(interactions, null, float(interactions.df.min()) if kind == "CR2" else None)
+        test = wald_test(interactions, float(interactions.df.min()) if kind == "CR2" else None)
     else:
-        test = withheld_test(null, next(filter(None, interactions.withheld)))
+        test = withheld_test(first_reason(*interactions.withheld))
     contrast = wording.arms(treatment, sample.arms)
     return InteractionTest(
-        **{**vars(test), "notes": notes},
+        **{**vars(HypothesisTest.of(null, test)), "notes": notes},
         coefficients=summarise(
             coefficients, pd.DataFrame({"term": names}), "Coefficients", level, [contrast]
         ),
@@ -225,7 +226,7 @@ def _unreported(controls: Controls, reported: Sequence[str], sample: Sample) -> 
         yield f"{what} determine {listing(lost)}, so they have no coefficient."
 
 
-def _weak_groups(sample: Sample, members: np.ndarray, controls: Controls, kind: str) -> list[str]:
+def _weak_groups(sample: Sample, members: np.ndarray, controls: Controls, kind: str) -> Reasons:
     reduced = replace(sample, treatment=sample.instrument, instrument=None)
     first_stage = regress_in_groups(reduced, sample.arm.astype(float), members, controls, kind)
-    return weak_instrument(first_stage.joint(np.eye(members.shape[1])), members.shape[1])
+    return weak_instrument(first_stage.with_vcov(np.eye(members.shape[1])), members.shape[1])

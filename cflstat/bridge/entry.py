@@ -14,7 +14,7 @@ import cflstat
 from cflstat._base.errors import CflstatError, CflstatWarning
 from cflstat._base.runtime import host_exports
 from cflstat._base.spelling import Language, speaking
-from cflstat.api.fit import Fit
+from cflstat.api.fit.fit import Fit
 from cflstat.api.match.result import Match
 from cflstat.bridge import objects, services
 from cflstat.data.r.codec import decode, encode
@@ -58,7 +58,7 @@ def call(request: Any) -> Any:
             reply["value"] = objects.as_r_object(result)
             if isinstance(result, Fit | Match):
                 reply["token"] = uuid.uuid4().hex
-                if isinstance(result, Fit) and result._contents.settings.custom:
+                if isinstance(result, Fit) and result.record.settings.custom:
                     reply["held"] = Held(result)
                 else:
                     _keep(reply["token"], objects.without_table(result))
@@ -100,6 +100,8 @@ def _answer(
         options["data"] = objects.with_columns(options["data"], frame)
     elif frame is not None:
         options["data"] = frame
+    if name == "design_columns":
+        return services.design_columns(found)
     if found is not None and name != "cfl":
         answer = getattr(found, name)
         answer = answer(**options) if callable(answer) else answer
@@ -141,11 +143,13 @@ def _relabelled(result: Any, about: dict[str, Any]) -> Any:
         return result
     text, r_code = about["formula"], dict(about.get("r_code", {}))
     if isinstance(result, Fit):
-        settings = result._contents.settings
+        settings = result.record.settings
         settings = replace(settings, formula=replace(settings.formula, text=text, r_code=r_code))
-        result._contents = replace(result._contents, settings=settings)
-    elif isinstance(result, Match):
-        result._inputs = replace(result._inputs, formula=replace(result._inputs.formula, text=text))
+        return Fit(replace(result.record, settings=settings), result.source)
+    if isinstance(result, Match):
+        inputs = result.record.inputs
+        inputs = replace(inputs, formula=replace(inputs.formula, text=text))
+        return Match(replace(result.record, inputs=inputs))
     return result
 
 

@@ -9,19 +9,22 @@ import numpy as np
 import pandas as pd
 
 from cflstat._base.errors import CflstatError
-from cflstat.api.fit import Fit
+from cflstat._base.notes import Note
+from cflstat.api.fit.fit import Fit
 from cflstat.api.match.result import Match
 from cflstat.data.formula.frame import ModelFrame
 from cflstat.data.r.codec import Classed
 from cflstat.data.sample import Sample
 from cflstat.data.study import Study
 from cflstat.data.table import Table
-from cflstat.macrostates.records import Contents
+from cflstat.macrostates.records import FitRecord
 from cflstat.matching.calipers import Caliper
 from cflstat.matching.design import Design
 from cflstat.matching.inputs import Inputs
 from cflstat.matching.plan import Plan
 from cflstat.matching.propensity import Regressors
+from cflstat.matching.record import MatchRecord
+from cflstat.matching.source import ScoreSource
 from cflstat.report.chart import COLOURS, GREY, Chart
 from cflstat.report.results import (
     Estimates,
@@ -49,15 +52,15 @@ class SavedMatch:
 
     inputs: dict[str, Any]
     design: Design
-    cautions: tuple[str, ...]
+    cautions: tuple[Note, ...]
 
 
 def as_r_object(result: Any, with_table: bool = False) -> Any:
     """`with_table` adds the data, which an object made in R gets there."""
     if isinstance(result, Fit):
-        parts, table = _fit(result), result._table
+        parts, table = _fit(result), result.source
     elif isinstance(result, Match):
-        parts, table = _match(result), result._inputs.table
+        parts, table = _match(result), result.record.inputs.table
     elif isinstance(result, HypothesisTest):
         return _test(result)
     elif isinstance(result, Report):
@@ -81,22 +84,22 @@ def as_r_object(result: Any, with_table: bool = False) -> Any:
 def revive(state: bytes, kind: str) -> Fit | Match:
     file = io.BytesIO(state)
     if kind == "cfl_fit":
-        return Fit(archive.load(file, "This fit", Contents, storage.RECORDS, UPGRADES))
-    records = (*storage.RECORDS, Caliper, Design, Plan, Regressors, ModelFrame)
+        return Fit(archive.load(file, "This fit", FitRecord, storage.RECORDS, UPGRADES))
+    records = (*storage.RECORDS, Caliper, Design, Plan, Regressors, ModelFrame, ScoreSource)
     saved = archive.load(file, "This match", SavedMatch, records, UPGRADES)
     table = _design_table(
         saved.inputs["study"], saved.inputs["sample"], saved.inputs["account"].total
     )
-    return Match(Inputs(table=table, **saved.inputs), saved.design, saved.cautions)
+    return Match(MatchRecord(Inputs(table=table, **saved.inputs), saved.design, saved.cautions))
 
 
 def without_table(result: Fit | Match) -> Fit | Match:
     """As `revive` would give it."""
     if isinstance(result, Fit):
-        return Fit(result._contents)
-    inputs = result._inputs
+        return Fit(result.record)
+    inputs = result.record.inputs
     table = _design_table(inputs.study, inputs.sample, inputs.account.total)
-    return Match(replace(inputs, table=table), result._design, result._given_cautions)
+    return Match(replace(result.record, inputs=replace(inputs, table=table)))
 
 
 def _design_table(study: Study, sample: Sample, rows: int) -> Table:
@@ -113,13 +116,13 @@ def _design_table(study: Study, sample: Sample, rows: int) -> Table:
 
 
 def with_columns(match: Match, frame: pd.DataFrame) -> Match:
-    table = match._inputs.table.with_columns(frame)
-    return Match(replace(match._inputs, table=table), match._design, match._given_cautions)
+    table = match.record.inputs.table.with_columns(frame)
+    return Match(replace(match.record, inputs=replace(match.record.inputs, table=table)))
 
 
 def _fit(fit: Fit) -> dict[str, Any]:
-    contents = fit._contents
-    settings, study, rows = contents.settings, contents.settings.study, contents.rows
+    record = fit.record
+    settings, study, rows = record.settings, record.settings.study, record.rows
     parts = {
         "format": archive.FORMAT_VERSION,
         "k": fit.k,
@@ -131,9 +134,11 @@ def _fit(fit: Fit) -> dict[str, Any]:
         "sources": np.array(settings.formula.covariate_sources),
         "outcome_sources": np.array(settings.formula.outcome_sources),
         "r_code": settings.formula.r_code,
-        "state": storage.dumps(fit._storable(True, "learner" not in settings.custom)),
+        "state": storage.dumps(
+            storage.storable(fit.whole_record(), True, "learner" not in settings.custom)
+        ),
     }
-    if contents.findings is None:
+    if record.findings is None:
         return parts
     return parts | {
         "assigned": np.array([one for one in (study.treatment, study.instrument) if one]),
@@ -145,21 +150,23 @@ def _fit(fit: Fit) -> dict[str, Any]:
 
 
 def _match(match: Match) -> dict[str, Any]:
-    inputs, design = match._inputs, match._design
+    inputs, design = match.record.inputs, match.record.design
     kept = {
         field.name: getattr(inputs, field.name) for field in fields(inputs) if field.name != "table"
     }
-    rows, columns = match._matched_columns()
+    treated = np.zeros(len(inputs.table), bool)
+    treated[inputs.sample.rows] = design.treated
+    rows, columns = match.matched_columns()
     return {
         "estimand": match.estimand,
-        "treated": match._per_row(design.treated, "") == 1,
+        "treated": treated,
         "weights": match.weights,
         "scores": None if design.score is None else match.scores,
         "pairs": None if design.pairs is None else match.pairs + 1,
         "matched": {"rows": rows + 1, "columns": pd.DataFrame(columns)},
         "account": _report(match.account()),
         "design_columns": np.array([str(inputs.study.treatment), *inputs.reserved]),
-        "state": storage.dumps(SavedMatch(kept, design, match._given_cautions)),
+        "state": storage.dumps(SavedMatch(kept, design, match.record.cautions)),
     }
 
 
@@ -173,7 +180,9 @@ def _report(report: Report) -> Classed:
     if isinstance(report, Plotted):
         parts["chart"] = _chart(report.chart())
     if isinstance(report, Estimates):
-        return Classed(["cfl_estimates", "cfl_result"], parts | {"vcov": report._covariance})
+        return Classed(
+            ["cfl_estimates", "cfl_result"], parts | {"vcov": report.covariance.to_numpy()}
+        )
     if isinstance(report, ExperimentPlan):
         parts["rows"] = report.rows + 1
     if hasattr(report, "to_dagitty"):

@@ -17,6 +17,8 @@ from cflstat.data.partitioned import as_partitioned
 from cflstat.data.table import Table
 from cflstat.matching.inputs import read_inputs
 from cflstat.matching.matchit import design_from
+from cflstat.matching.record import MatchRecord
+from cflstat.matching.source import ScoreSource, Source
 from cflstat.report import results, tables
 from cflstat.report.sheets import Sheet
 
@@ -25,9 +27,8 @@ def adopt(formula: str, data: pd.DataFrame, parts: dict[str, Any], **design: Any
     """A matchit object that R already holds."""
     inputs = read_inputs(formula, Table(data), design)
     made = design_from(parts, inputs.sample, np.arange(len(inputs.sample)), seed=0)
-    return Match(
-        replace(inputs, source="" if made.score is None else "MatchIt's distance"), made, ()
-    )
+    source = None if made.score is None else ScoreSource(Source.MATCHIT, "distance")
+    return Match(MatchRecord(replace(inputs, source=source), made, ()))
 
 
 def model_terms(right: str, others: list[str]) -> dict[str, Any]:
@@ -75,3 +76,9 @@ def inequality_table(**options: Any) -> pd.DataFrame:
         for one in cflstat.graphs.inequalities(**options)
     ]
     return pd.DataFrame(rows, columns=["inequality", "source", "reasons", "vacuous"])
+
+
+def design_columns(fit: Any) -> np.ndarray:
+    """The columns that R must send with a fit's fresh rows. A match brings its own."""
+    study = fit.record.settings.study
+    return np.array([] if study.matched else study.columns, str)

@@ -15,6 +15,7 @@ from cflstat._base.errors import CflstatError, one_of
 from cflstat._base.files import as_path, replacing
 from cflstat._base.spelling import arg
 from cflstat.data.table import unused_name
+from cflstat.report.notes import note_texts
 from cflstat.report.results import HypothesisTest, Report
 
 _READING = ("table", "separator", "decimal", "skip", "header_rows", "encoding", "missing", "labels")
@@ -66,18 +67,18 @@ def _analyze(data: Any, paths: Mapping[str, str], options: dict[str, Any]) -> An
     fit = cs.cfl(data=data, **options)
 
     def results() -> dict[str, Any]:
-        description = fit._contents.description
-        found = {"version": cs.__version__, "seed": fit._contents.settings.seed, "k": fit.k}
+        description = fit.record.description
+        found = {"version": cs.__version__, "seed": fit.record.settings.seed, "k": fit.k}
         found |= {"rows": {"used": fit.nobs, **vars(description.account)}}
         found |= {"profile": fit.profile().reset_index(), "rules": fit.rules()}
         if "treatment" in options:
             questions = ("effects", "ate", "heterogeneity", "interaction_test", "diagnostics")
             found |= {question: getattr(fit, question)() for question in questions}
-        return found | {"notes": description.notes}
+        return found | {"notes": note_texts(description.notes)}
 
     files = {
-        "report": lambda: fit._page(refits),
-        "save": lambda: bytes(storage.dumps(fit._storable(False, True))),
+        "report": lambda: fit.page(refits),
+        "save": lambda: bytes(storage.dumps(storage.storable(fit.record, False, True))),
     }
     return fit.summary, results, files
 
@@ -93,7 +94,7 @@ def _match(data: Any, paths: Mapping[str, str], options: dict[str, Any]) -> Answ
     if outcome:
         found["effect"] = match.effect(outcome, adjust=adjust)
     files = {
-        "report": lambda: match._page(found.get("effect")),
+        "report": lambda: match.page(found.get("effect")),
         "output": lambda: _table_file(match.data, paths["output"]),
     }
     shown = [match, *list(found.values())[1:]]

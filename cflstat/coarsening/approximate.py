@@ -10,13 +10,9 @@ from cflstat._base.folds import scatter
 from cflstat._base.runtime import in_threads, stream
 from cflstat.coarsening.halves import Halves
 from cflstat.data.sample import Sample
-from cflstat.infer.covariance import (
-    Linearised,
-    average,
-    estimate_table,
-    one_sided_test,
-    proportion_table,
-)
+from cflstat.infer.covariance import InfluenceEstimate, average
+from cflstat.infer.hypotheses import one_sided_test
+from cflstat.infer.intervals import estimate_table, proportion_table
 from cflstat.infer.ratios import Moment, group_ratios
 from cflstat.learn.conditional import fit_conditional
 from cflstat.learn.macrostates import row_deviations
@@ -31,7 +27,7 @@ _CALIBRATION_GROUPS = 10
 
 def deviations(stages: Stages, labels: np.ndarray) -> Report:
     labels, weights = labels[stages.training_rows], stages.task.weights
-    gaps = row_deviations(stages.chances(), labels, weights)
+    gaps = row_deviations(stages.probabilities(), labels, weights)
     groups = {str(state + 1): labels == state for state in np.unique(labels)} | {"all": labels >= 0}
     rows = []
     for name, own in groups.items():
@@ -61,7 +57,9 @@ def calibration(stages: Stages) -> pd.DataFrame:
         for at in np.unique(group[own]):
             inside = group == at
             hits, count = inside[np.arange(len(task)), codes[:, arm]], inside.sum(axis=1)
-            joint = group_ratios(Moment(1.0 * hits, 1.0 * count), own - 1, 1, sample).joint()
+            joint = group_ratios(
+                Moment(1.0 * hits, 1.0 * count), own - 1, 1, sample.sampling
+            ).with_vcov()
             mean = np.average(predicted[own], weights=inside[own] * task.weights[own, None])
             label = pd.DataFrame({"arm": [name], "predicted": mean})
             parts.append(proportion_table(joint, label, count[own].sum(keepdims=True), 0.95))
@@ -73,10 +71,12 @@ def within_test(halves: Halves, groups: np.ndarray | None) -> HypothesisTest:
     stages = Stages(halves.sample, halves.settings)
     task, rng = stages.task, stream(halves.settings.seed, "within")
 
-    def one_half(at: int) -> Linearised:
+    def one_half(at: int) -> InfluenceEstimate:
         held_out = halves.models[at].held_out
         labels = halves.labels[at] if groups is None else groups[halves.rows]
-        model = fit_conditional(task.take(np.flatnonzero(~held_out)), stages.chance_options, rng)
+        model = fit_conditional(
+            task.take(np.flatnonzero(~held_out)), stages.distribution_options, rng
+        )
         chances = probabilities(model.predictor, task.features)
         full = task.classes.log_likelihood(chances.reshape(len(task), -1, task.classes.width))
         grouped = task.classes.log_likelihood(_distributions(task, labels, held_out, 1e-6)[labels])
@@ -84,7 +84,8 @@ def within_test(halves: Halves, groups: np.ndarray | None) -> HypothesisTest:
 
     what = "macrostates" if groups is None else "these groups"
     null = f"within {what}, the covariates predict the outcome no further"
-    return one_sided_test(average(map(one_half, (0, 1))), null, halves.note)
+    test = HypothesisTest.of(null, one_sided_test(average(map(one_half, (0, 1)))))
+    return replace(test, notes=() if test.withheld else (halves.note,))
 
 
 def importance(halves: Halves, by_pair: bool, level: float) -> Importance:
@@ -116,7 +117,7 @@ def importance(halves: Halves, by_pair: bool, level: float) -> Importance:
             losses.append([_mean(loss * move, everyone >= 0, sample) for move in moves])
             moved.append([np.average(move, weights=sample.weights) for move in moves])
         label = pd.DataFrame({"covariate": [covariates[at].name]})
-        joints = (replace(average(both), withheld=("",)) for both in zip(*losses, strict=True))
+        joints = (replace(average(both), withheld=(None,)) for both in zip(*losses, strict=True))
         with np.errstate(invalid="ignore", divide="ignore"):  # an unused covariate loses exactly 0
             table = pd.concat([estimate_table(one, label, level) for one in joints])
         table = table[["covariate", "estimate", "conf_low", "conf_high"]]
@@ -145,5 +146,5 @@ def _distributions(
     return counts / counts.sum(axis=-1, keepdims=True)
 
 
-def _mean(values: np.ndarray, rows: np.ndarray, sample: Sample) -> Linearised:
-    return group_ratios(Moment(values, np.ones(len(values))), rows - 1, 1, sample)
+def _mean(values: np.ndarray, rows: np.ndarray, sample: Sample) -> InfluenceEstimate:
+    return group_ratios(Moment(values, np.ones(len(values))), rows - 1, 1, sample.sampling)

@@ -14,7 +14,7 @@ from scipy import special
 from cflstat._base.folds import scatter
 from cflstat.data.column import Column
 from cflstat.data.sample import Sample
-from cflstat.infer.covariance import side_by_side
+from cflstat.infer.covariance import stack
 from cflstat.infer.equivalence import compare_shares
 from cflstat.infer.ratios import Moment, group_ratios
 from cflstat.learn.bins import bin_edges
@@ -49,7 +49,7 @@ def rows_needed(k: int, compared: int, margin: float, power: float, level: float
 def typical_rows(stages: Stages, labels: np.ndarray, profiles: int) -> np.ndarray:
     """In each macrostate, unlike rows from the half that is closest to its distribution."""
     task, labels, chosen = stages.task, labels[stages.training_rows], []
-    gaps = row_deviations(stages.chances(), labels, task.weights)
+    gaps = row_deviations(stages.probabilities(), labels, task.weights)
     for state in np.unique(labels):
         rows = np.flatnonzero(labels == state)
         rows = rows[gaps[rows] <= np.median(gaps[rows])]
@@ -69,7 +69,7 @@ def merge_equivalent(
     """Each macrostate's causal one, from 0, and a verdict on every pair."""
     ones, rows = np.ones(len(sample)), np.bincount(labels, minlength=k)
     moments = (Moment(ones * event, ones) for event in events(sample.outcomes))
-    shares = side_by_side([group_ratios(moment, labels, k, sample) for moment in moments])
+    shares = stack([group_ratios(moment, labels, k, sample.sampling) for moment in moments])
     pairs = np.array(list(combinations(range(k), 2)))
     units = np.bincount(np.unique(sample.units * k + labels) % k, minlength=k)
     table = compare_shares(shares, rows, (rows >= _FEWEST_ROWS) & (units > 2), pairs, margin, level)

@@ -18,14 +18,15 @@ from cflstat.coarsening.halves import MOST_ROWS, Halves, learn_half
 from cflstat.coarsening.regularity import regularity
 from cflstat.data.column import Column
 from cflstat.data.sample import Sample
-from cflstat.infer.covariance import Linearised, average, proportion_table, side_by_side
+from cflstat.infer.covariance import InfluenceEstimate, average, stack
+from cflstat.infer.intervals import proportion_table
 from cflstat.infer.ratios import Moment, group_ratios
 from cflstat.learn.partition import cluster
 from cflstat.learn.task import Options
 from cflstat.macrostates.describe import summarise_rules
-from cflstat.macrostates.records import Settings
+from cflstat.macrostates.records import RuleTable, Settings
 from cflstat.macrostates.stages import Stages
-from cflstat.report.results import Report, Rules
+from cflstat.report.results import Report
 
 _CELLS_A_MACROSTATE = 4
 
@@ -42,9 +43,8 @@ class OutcomePartition:
     def k(self) -> int:
         return int(self.labels.max()) + 1
 
-    def rules(self) -> Rules:
-        found = summarise_rules(self.reverse, self.labels, 3 if self.k <= 4 else 4)
-        return replace(found, title="Outcome macrostates in words")
+    def rules(self) -> RuleTable:
+        return summarise_rules(self.reverse, self.labels)
 
 
 def learn_outcome_partition(
@@ -74,13 +74,13 @@ def chance_table(
     sample, final = halves.sample, outcomes.labels[halves.rows]
     arms, ones = sample.arms or ("",), np.ones(len(sample))
 
-    def one_half(at: int) -> Linearised:
+    def one_half(at: int) -> InfluenceEstimate:
         held_out, causes = halves.models[at].held_out, halves.labels[at]
         reverse = replace(sample, outcomes=(_factor(causes),), covariates=sample.outcomes)
         effects = learn_half(reverse, outcomes.settings, final, held_out).label(sample.outcomes)
         cells, count = np.where(held_out, causes * len(arms) + sample.arm, -1), halves.k * len(arms)
         moments = (Moment(ones * (effects == one), ones) for one in range(outcomes.k))
-        return side_by_side([group_ratios(moment, cells, count, sample) for moment in moments])
+        return stack([group_ratios(moment, cells, count, sample.sampling) for moment in moments])
 
     index = pd.MultiIndex.from_product([range(1, outcomes.k + 1), range(1, halves.k + 1), arms])
     labels = index.to_frame(False, ["outcome_macrostate", "macrostate", "arm"])
@@ -94,7 +94,7 @@ def chance_table(
     rows = np.bincount(cells[held_out], minlength=halves.k * len(arms)) / 2
     joint = average(map(one_half, (0, 1))).take(order)
     labels = labels.iloc[order].drop(columns=[] if sample.arms else "arm")
-    return proportion_table(joint, labels, np.repeat(rows, outcomes.k), level), joint.covariance
+    return proportion_table(joint, labels, np.repeat(rows, outcomes.k), level), joint.vcov
 
 
 def pair_regularity(
@@ -110,7 +110,7 @@ def pair_regularity(
         cells[own] = cluster(ranks[own], sample.weights[own], most).label(ranks[own])
     kept, cells = np.unique(states * most + cells, return_inverse=True)
     stages = Stages(replace(sample, outcomes=(_factor(cells),)), outcomes.settings)
-    chances = stages.chances().reshape(len(rows), -1, len(kept))
+    chances = stages.probabilities().reshape(len(rows), -1, len(kept))
     table = np.einsum("rac,a->rc", chances, stages.task.classes.head_weights).clip(0, 1)
     found = regularity(table, causes[rows] + 1, kept // most + 1, epsilon=epsilon)
     note = f"Weights are estimated chances of up to {most} cells within each outcome macrostate."

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from cflstat._base.errors import CflstatError, listing
+from cflstat._base.errors import CflstatError
 from cflstat._base.folds import scatter
-from cflstat._base.spelling import arg
 from cflstat._base.notes import LevelsLackAnArm
+from cflstat._base.spelling import arg
 from cflstat.data.column import Column
 from cflstat.data.sample import Sample
 from cflstat.data.study import Study, StudyColumns
@@ -103,10 +103,10 @@ def check_propensity(table: Table, study: Study, sample: Sample) -> None:
 
     if (found := among(assigned)) and among(sample.rows):
         raise CflstatError(
-            f"The propensity {study.propensity!r} is read as the probability of arm {levels[1]!r} of"
-            f" {factor.name!r}, and the assignment contradicts it:"
-            f" {found}{'' if given.weights is None else ', by weight'}. If it is the probability of"
-            f" {levels[0]!r}, pass 1 minus it, or change {arg('reference')}."
+            f"The propensity {study.propensity!r} is read as the probability of arm {levels[1]!r}"
+            f" of {factor.name!r}, and the assignment contradicts it:"
+            f" {found}{'' if given.weights is None else ', by weight'}. If it is the probability"
+            f" of {levels[0]!r}, pass 1 minus it, or change {arg('reference')}."
         )
 
 

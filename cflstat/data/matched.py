@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from cflstat._base.errors import CflstatError
-from cflstat._base.spelling import arg, call
 from cflstat._base.notes import Note
+from cflstat._base.spelling import arg, call
 from cflstat.data.study import Study
 from cflstat.data.table import Table
 

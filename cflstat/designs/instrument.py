@@ -4,8 +4,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cflstat._base.errors import CflstatError
-from cflstat._base.spelling import arg, call
 from cflstat.data.sample import Sample
 from cflstat.designs.cross_fitted import CrossFitted
 from cflstat.designs.design import Assumption, Estimand, Weighting

@@ -46,7 +46,8 @@ class Matched(Observational):
         if matched_for is not None and name not in (matched_for, "overlap"):
             raise CflstatError(
                 f"These rows were matched for the estimand {matched_for!r}, so they cannot give the"
-                f" {name}. Match again with {arg('estimand', name)}, or leave {arg('estimand')} out."
+                f" {name}. Match again with {arg('estimand', name)}, or leave {arg('estimand')}"
+                " out."
             )
         return name
 

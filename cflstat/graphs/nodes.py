@@ -89,8 +89,14 @@ def read_source(data: Any, macrostates: Mapping[str, Any] | None, seed: int) -> 
         if fit.k < 2:
             raise CflstatError(f"{name!r} has one macrostate, so it is constant. Leave it out.")
         levels = tuple(map(str, range(1, fit.k + 1)))
-        learned[name] = Column(name, fit._label(table).astype(float), levels)
-        replaced.update(fit._contents.settings.formula.covariate_sources)
+        learned[name] = Column(
+            name,
+            fit.record.model.label(fit.record.settings.formula.covariate_columns(table)).astype(
+                float
+            ),
+            levels,
+        )
+        replaced.update(fit.record.settings.formula.covariate_sources)
     return Source(table, learned, frozenset(replaced), used)
 
 
@@ -98,11 +104,11 @@ def _checked_fit(name: str, fit: Any, table: Table) -> Any:
     """Labels learned from these very rows would depend on the outcome by construction."""
     if not hasattr(type(fit), "heldout_labels"):
         raise CflstatError(f"The macrostate {name!r} must be a formula or the result of cfl().")
-    rows = fit._contents.rows
+    rows = fit.record.rows
     if rows is None:
         return fit
     own = rows.sample.covariates
-    columns = fit._contents.settings.formula.covariate_columns(table)
+    columns = fit.record.settings.formula.covariate_columns(table)
     theirs = [
         new if old.levels is None else new.as_factor().with_levels(old.levels)
         for old, new in zip(own, columns, strict=True)

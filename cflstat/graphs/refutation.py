@@ -23,7 +23,7 @@ from cflstat.graphs.nodes import read_source
 from cflstat.graphs.parsing import as_dag
 from cflstat.graphs.rules import statement
 from cflstat.graphs.testing import MOST_UNIQUE_CELLS, leave_one_out, split_likelihood
-from cflstat.infer.covariance import holm
+from cflstat.infer.intervals import holm
 from cflstat.learn.bins import bin_edges
 from cflstat.report.results import HypothesisTest
 from cflstat.report.sheets import Sheet, p_value

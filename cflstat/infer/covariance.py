@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import TypeVar
+from typing import Self
 
 import numpy as np
 
@@ -10,7 +10,6 @@ from cflstat._base.reasons import Reason, Reasons, first_reason
 
 # Added to a divisor so that 0 / 0 is 0. It is far too small to change any other quotient.
 TINY = 1e-300
-_Self = TypeVar("_Self", bound="Estimate")
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,9 +25,7 @@ class Estimate:
         """Which estimates get an interval."""
         return np.array([reason is None for reason in self.withheld], dtype=bool)
 
-    def withholding(
-        self: _Self, reasons: Sequence[Reason | None], estimates_too: bool = False
-    ) -> _Self:
+    def withholding(self, reasons: Sequence[Reason | None], estimates_too: bool = False) -> Self:
         """Without the intervals that have a reason here, which replaces any earlier one."""
         pairs = zip(reasons, self.withheld, strict=True)
         withheld = tuple(first_reason(new, old) for new, old in pairs)
@@ -61,7 +58,7 @@ class InfluenceEstimate(Estimate):
     variance_weights: np.ndarray | None = None
     bias: np.ndarray | None = None
 
-    def with_vcov(self) -> "VcovEstimate":
+    def with_vcov(self) -> VcovEstimate:
         vcov = self.influence.T @ self.influence
         if self.bias is not None:
             vcov += np.outer(self.bias, self.bias)
@@ -70,7 +67,7 @@ class InfluenceEstimate(Estimate):
             correlation = _correlations(self.variance_weights.T @ self.variance_weights)
         return VcovEstimate(self.estimate, self.df, self.withheld, vcov, correlation)
 
-    def combine(self, matrix: np.ndarray) -> "InfluenceEstimate":
+    def combine(self, matrix: np.ndarray) -> InfluenceEstimate:
         """The linear combinations in the rows of `matrix`."""
         bias = None if self.bias is None else matrix @ self.bias
         return InfluenceEstimate(*self._combined(matrix), self.influence @ matrix.T, bias=bias)
@@ -91,7 +88,7 @@ class VcovEstimate(Estimate):
     def std_error(self) -> np.ndarray:
         return np.where(self.usable, np.sqrt(np.abs(np.diag(self.vcov))), np.nan)
 
-    def combine(self, matrix: np.ndarray) -> "VcovEstimate":
+    def combine(self, matrix: np.ndarray) -> VcovEstimate:
         """Linear combinations, with the degrees of freedom of Satterthwaite (1946) and Welch.
 
             1 / df = sum_jk s_j s_k r_jk / sqrt(df_j df_k)
@@ -109,7 +106,10 @@ class VcovEstimate(Estimate):
         df = np.fmax(1 / np.maximum(np.diag(variance_errors), TINY), fewest_df)
         return VcovEstimate(estimate, df, withheld, vcov, _correlations(variance_errors))
 
-    def take(self, which: Sequence[int] | np.ndarray) -> "VcovEstimate":
+    def with_vcov(self) -> Self:
+        return self
+
+    def take(self, which: Sequence[int] | np.ndarray) -> VcovEstimate:
         return self.combine(np.eye(len(self.estimate))[which])
 
     def hotelling_df(self, matrix: np.ndarray) -> float:

@@ -36,11 +36,11 @@ class EffectEstimator:
         names = tuple(measure.name for measure in self.sample.measures())
         return Layout(names, self.sample.arms, self.k)
 
-    def for_estimand(self, estimand: str) -> "EffectEstimator":
+    def for_estimand(self, estimand: str) -> EffectEstimator:
         return self if estimand == self.estimand else replace(self, estimand=estimand)
 
     @cached_property
-    def pooled(self) -> "EffectEstimator":
+    def pooled(self) -> EffectEstimator:
         """All rows as one group."""
         return replace(self, groups=Groups(np.zeros(len(self.sample), np.int8), 1))
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from cflstat.infer.covariance import Linearised
+from cflstat.infer.covariance import InfluenceEstimate
 from cflstat.infer.intervals import holm, upper_p
 
 # A pair whose p-value passes this is plainly beyond the margin, and costs the others no power.
@@ -11,7 +11,7 @@ _HOPELESS = 0.999
 
 
 def compare_shares(
-    shares: Linearised,
+    shares: InfluenceEstimate,
     rows: np.ndarray,
     tested: np.ndarray,
     pairs: np.ndarray,

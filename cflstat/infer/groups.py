@@ -28,7 +28,7 @@ class Groups:
     def sizes(self) -> np.ndarray:
         return group_sums(self.labels, self.k)
 
-    def take(self, rows: np.ndarray) -> "Groups":
+    def take(self, rows: np.ndarray) -> Groups:
         out_of_fold = None if self.out_of_fold is None else self.out_of_fold[rows]
         return replace(self, labels=self.labels[rows], out_of_fold=out_of_fold)
 

@@ -285,7 +285,7 @@ def _bundle_sums(dictionary: Dictionary, score: np.ndarray, bundle: np.ndarray) 
         rows = order[chunk]
         shapes = dictionary.shapes(rows)
         present, starts = np.unique(bundle[rows], return_index=True)
-        spans = map(slice, starts, [*starts[1:], len(rows)])
+        spans = map(slice, starts, [*starts[1:], len(rows)], strict=True)
         return [
             (one, dictionary.sums(shapes[:, span], score[rows[span]]))
             for one, span in zip(present, spans, strict=True)

@@ -26,7 +26,7 @@ class Statistic:
     withheld: Reason | None = None
     notes: tuple[Note, ...] = ()
 
-    def noting(self, *notes: Note) -> "Statistic":
+    def noting(self, *notes: Note) -> Statistic:
         return replace(self, notes=(*self.notes, *notes))
 
 

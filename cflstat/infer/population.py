@@ -19,7 +19,7 @@ class ControlSums:
     @classmethod
     def of(
         cls, scores: Scores, weights: np.ndarray, labels: np.ndarray, k: int, estimand: str
-    ) -> "ControlSums":
+    ) -> ControlSums:
         weight, outcome = [], []
         for measure, arm in scores.columns:
             control_weights = weights * scores.control_weights(arm, estimand)
@@ -27,7 +27,7 @@ class ControlSums:
             outcome.append(group_sums(labels, k, control_weights * scores.outcomes[measure]))
         return cls(np.array(weight), np.array(outcome))
 
-    def __add__(self, other: "ControlSums") -> "ControlSums":
+    def __add__(self, other: ControlSums) -> ControlSums:
         return ControlSums(self.weight + other.weight, self.outcome + other.outcome)
 
     @property
@@ -46,7 +46,7 @@ class GroupEffects:
     @classmethod
     def of(
         cls, effects: VcovEstimate, population: np.ndarray, controls: ControlSums
-    ) -> "GroupEffects":
+    ) -> GroupEffects:
         """`population` is columns by groups, and holds the sums of the effects' denominators."""
         return cls(effects, population_shares(population).ravel(), controls.means.ravel())
 

@@ -54,7 +54,7 @@ class RatioSums:
     magnitude: np.ndarray
 
     @classmethod
-    def of(cls, moment: Moment, labels: np.ndarray, k: int, sampling: Sampling) -> "RatioSums":
+    def of(cls, moment: Moment, labels: np.ndarray, k: int, sampling: Sampling) -> RatioSums:
         by_unit, weights = _UnitSums(labels, k, sampling), sampling.weights
         numerator = weights * moment.numerator
         riesz = moment.denominator if moment.riesz is None else moment.riesz
@@ -65,10 +65,10 @@ class RatioSums:
             magnitude=group_sums(labels, k, np.abs(numerator)),
         )
 
-    def __add__(self, other: "RatioSums") -> "RatioSums":
+    def __add__(self, other: RatioSums) -> RatioSums:
         return RatioSums(*(a + b for a, b in zip(self._arrays, other._arrays, strict=True)))
 
-    def pooled(self) -> "RatioSums":
+    def pooled(self) -> RatioSums:
         """All groups as one."""
         return RatioSums(*(sums.sum(axis=-1, keepdims=True) for sums in self._arrays))
 

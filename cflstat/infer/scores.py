@@ -38,7 +38,7 @@ class Residuals:
         weighted = weights * self.assignment
         return float(weighted @ self.outcome / (weighted @ self.treatment))
 
-    def within(self, rows: np.ndarray) -> "Residuals":
+    def within(self, rows: np.ndarray) -> Residuals:
         """With every row that is not marked set to zero."""
         if rows.all():
             return self
@@ -92,7 +92,7 @@ class Scores(ABC):
         """The weights of the mean outcome of the untreated."""
 
     @abstractmethod
-    def by_arm(self, purpose: str) -> "AipwScores":
+    def by_arm(self, purpose: str) -> AipwScores:
         """Scores for each arm's own outcome level, or an error that names the `purpose`."""
 
     @property
@@ -102,7 +102,7 @@ class Scores(ABC):
         return [(measure, arm) for measure in measures for arm in range(1, self.arms)]
 
     @property
-    def assignment(self) -> "Assignment | None":
+    def assignment(self) -> Assignment | None:
         """The propensities, if the design has any."""
         return None
 
@@ -118,7 +118,7 @@ class Scores(ABC):
         """The instrument's effect on the treatment taken, if there is an instrument."""
         return None
 
-    def ignoring_strata(self) -> "Scores":
+    def ignoring_strata(self) -> Scores:
         """With every arm's rows in the population, as they are outside small strata."""
         return self
 
@@ -279,8 +279,8 @@ class AipwScores(Scores):
     def control_weights(self, arm: int, estimand: str) -> np.ndarray:
         return self.balancing_weights(arm, 0, estimand)
 
-    def by_arm(self, purpose: str) -> "AipwScores":
+    def by_arm(self, purpose: str) -> AipwScores:
         return self
 
-    def ignoring_strata(self) -> "AipwScores":
+    def ignoring_strata(self) -> AipwScores:
         return replace(self, blocked=False)

@@ -32,7 +32,7 @@ class QuasiDemeaning:
     share: float
 
     @classmethod
-    def of(cls, residual: np.ndarray, riesz: np.ndarray, strata: np.ndarray) -> "QuasiDemeaning":
+    def of(cls, residual: np.ndarray, riesz: np.ndarray, strata: np.ndarray) -> QuasiDemeaning:
         """share = max(0, 1 - mean square across H / mean square along H).
 
         `residual` holds the centred scores. Rows whose stratum is -1 are left as they are.

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TypeVar
 
 import numpy as np
 
@@ -21,7 +20,6 @@ WEAKEST_FIRST_STAGE = 10
 MOST_WITHOUT_COUNTERPARTS = 0.1
 # A squared t statistic this large means a standard error of rounding error: everyone complies.
 _PERFECT_COMPLIANCE = 1e20
-_Estimates = TypeVar("_Estimates", bound=Estimate)
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +43,7 @@ class CellCounts:
         k: int,
         units: np.ndarray,
         usual: Sequence[float | None],
-    ) -> "CellCounts":
+    ) -> CellCounts:
         cell, cells = scores.assigned * (k + 1) + labels + 1, scores.arms * (k + 1)
 
         def table(counts: np.ndarray) -> np.ndarray:
@@ -60,7 +58,7 @@ class CellCounts:
                 events[measure] = table(np.bincount(cell, scores.outcomes[measure] != value, cells))
         return cls(table(np.bincount(cell, None, cells)), table(lowest), table(highest), events)
 
-    def __add__(self, other: "CellCounts") -> "CellCounts":
+    def __add__(self, other: CellCounts) -> CellCounts:
         return CellCounts(
             self.rows + other.rows,
             np.minimum(self.lowest_unit, other.lowest_unit),
@@ -68,7 +66,7 @@ class CellCounts:
             self.events + other.events,
         )
 
-    def pooled(self) -> "CellCounts":
+    def pooled(self) -> CellCounts:
         """All groups as one."""
         return CellCounts(
             self.rows.sum(axis=-1, keepdims=True),
@@ -92,7 +90,7 @@ class Support:
         counts: Sequence[CellCounts],
         first_stage: VcovEstimate | None,
         overlap: Reasons,
-    ) -> "Support":
+    ) -> Support:
         """A group must pass under each of the labellings in `counts`."""
         k = counts[0].rows.shape[1]
         weak = weak_instrument(first_stage, k) * len(columns)
@@ -100,7 +98,7 @@ class Support:
         rare = [reason for column in columns for reason in _rare_outcome(counts, *column)]
         return cls(tuple(map(first_reason, small, weak, overlap)), tuple(rare))
 
-    def applied_to(self, estimates: _Estimates) -> _Estimates:
+    def applied_to[E: Estimate](self, estimates: E) -> E:
         without_intervals = estimates.withholding(self.no_interval)
         return without_intervals.withholding(self.no_estimate, estimates_too=True)
 

@@ -3,12 +3,11 @@
 import numpy as np
 import pandas as pd
 
-from cflstat._base.errors import CflstatError
+from cflstat._base.notes import IncompleteRows, Note
 from cflstat.data.account import RowAccount
 from cflstat.data.column import Column
 from cflstat.data.disclosure import (
     FEWEST_PEOPLE,
-    OTHER,
     head_counts,
     people_of,
     rests_on_few,
@@ -16,7 +15,6 @@ from cflstat.data.disclosure import (
 )
 from cflstat.data.sample import Sample
 from cflstat.data.table import unused_name
-from cflstat._base.notes import IncompleteRows, Note
 from cflstat.infer.groups import dummies
 from cflstat.infer.means import means_of, numeric_parts, standard_deviation, weighted_sums
 from cflstat.learn.model import Information

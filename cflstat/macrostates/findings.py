@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from cflstat.data.table import Table
 from cflstat._base.notes import IntersectionUnion
 from cflstat._base.runtime import stream
 from cflstat.data.column import Column
 from cflstat.data.sample import Sample
+from cflstat.data.table import Table
 from cflstat.infer import margins
 from cflstat.infer.covariance import InfluenceEstimate
 from cflstat.infer.diagnostics import arm_sizes, balance_table, diagnostics_table
@@ -53,7 +53,9 @@ def gather_findings(
     effects = {name: one.effects() for name, one in estimators.items()}
     described = {name: one.described(effects[name]) for name, one in estimators.items()}
     control_means = described[estimator.estimand].control_means
-    heterogeneity = heterogeneity_test(estimator, dictionary, stream(settings.seed, "heterogeneity"))
+    heterogeneity = heterogeneity_test(
+        estimator, dictionary, stream(settings.seed, "heterogeneity")
+    )
     balance = balance_table(estimator)
     return Findings(
         layout=estimator.layout,

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cflstat.data.account import RowAccount
-from cflstat.data.column import Column
 from cflstat._base.notes import InterceptKept, Note, RareLevels
 from cflstat._base.runtime import one_thread, progress_bar
 from cflstat._base.version import VERSION
 from cflstat.data import provenance, repeats
+from cflstat.data.account import RowAccount
 from cflstat.data.checks import check_propensity, one_arm_levels
+from cflstat.data.column import Column
 from cflstat.data.disclosure import pooled_outcome
 from cflstat.data.formula.model import Formula
 from cflstat.data.formula.privacy import with_memory

@@ -14,17 +14,17 @@ from cflstat.data.matched import matched_sample_of
 from cflstat.data.sample import Sample, build_sample
 from cflstat.data.study import Study
 from cflstat.data.table import Table
-from cflstat.infer.effects import Trial
+from cflstat.infer.effects import EffectEstimator
 from cflstat.infer.groups import Groups
-from cflstat.macrostates.records import Contents, Findings, Model
+from cflstat.macrostates.records import Findings, FitRecord, Model
 from cflstat.macrostates.stages import Stages
 
 
 def on_fresh_rows(
-    contents: Contents, model: Model, findings: Findings, data: Any
-) -> tuple[Trial, RowAccount]:
+    record: FitRecord, model: Model, findings: Findings, data: Any
+) -> tuple[EffectEstimator, RowAccount]:
     """Labels come from the fit. Scores are cross-fitted on the new rows, under the fit's design."""
-    settings, arms = contents.settings, findings.layout.arms
+    settings, arms = record.settings, findings.layout.arms
     table, study, excluded = _design(settings.study, data)
     for name in study.columns:
         table.require(name)
@@ -36,17 +36,17 @@ def on_fresh_rows(
     _require_arms(assigned.levels or (), arms, study)
     sample, account = build_sample(table, study, outcomes, covariates, excluded=excluded)
     _require_arms(sample.arms, arms, study)
-    sample = replace(_coded_as_fitted(sample, contents, findings), terms=frame.positions)
+    sample = replace(_coded_as_fitted(sample, record, findings), terms=frame.positions)
     check_size(sample, None)
     check_arms(sample)
     check_propensity(table, study, sample)
-    _refuse_fitted_rows(sample, contents, model)
-    if study.cluster is not None and (tally := contents.description.cluster_tally) is not None:
+    _refuse_fitted_rows(sample, record, model)
+    if study.cluster is not None and (tally := record.description.cluster_tally) is not None:
         hashes = model.member_hashes(sample, study.factor(study.cluster, table))
         _refuse_fitted_clusters(tally, hashes, study)
     groups = Groups(model.label(sample.covariates), findings.layout.groups)
     scores = Stages(sample, replace(settings, study=study)).scores
-    return Trial(sample, scores, groups, findings.estimand), account
+    return EffectEstimator(sample, scores, groups, findings.estimand), account
 
 
 def _design(fitted: Study, data: Any) -> tuple[Table, Study, dict[str, np.ndarray] | None]:
@@ -80,12 +80,12 @@ def _require_arms(found: tuple[str, ...], arms: tuple[str, ...], study: Study) -
         )
 
 
-def _coded_as_fitted(sample: Sample, contents: Contents, findings: Findings) -> Sample:
+def _coded_as_fitted(sample: Sample, record: FitRecord, findings: Findings) -> Sample:
     """Arms and outcome levels in the fit's order, so that each effect keeps its meaning."""
     assert sample.treatment is not None
-    outcomes, fitted = list(sample.outcomes), contents.description.outcome_levels
-    if contents.rows is not None:
-        fitted = tuple(outcome.levels for outcome in contents.rows.sample.outcomes)
+    outcomes, fitted = list(sample.outcomes), record.description.outcome_levels
+    if record.rows is not None:
+        fitted = tuple(outcome.levels for outcome in record.rows.sample.outcomes)
     for at, (outcome, levels) in enumerate(zip(sample.outcomes, fitted, strict=False)):
         if levels and OTHER in levels and outcome.levels:
             outcomes[at] = with_other_level(outcome, levels)
@@ -106,14 +106,14 @@ def _coded_as_fitted(sample: Sample, contents: Contents, findings: Findings) -> 
     return sample
 
 
-def _refuse_fitted_rows(sample: Sample, contents: Contents, model: Model) -> None:
-    hashes, tally = model.row_hashes(sample), contents.description.tally
-    if contents.rows is not None:
-        repeated = repeats.share_rows(model.row_hashes(contents.rows.sample), hashes)
+def _refuse_fitted_rows(sample: Sample, record: FitRecord, model: Model) -> None:
+    hashes, tally = model.row_hashes(sample), record.description.tally
+    if record.rows is not None:
+        repeated = repeats.share_rows(model.row_hashes(record.rows.sample), hashes)
     elif tally is not None:
         repeated = repeats.too_even(tally, repeats.tally(hashes, len(tally)))
     else:  # release 0.1 kept no tally, but the very same table gives itself away
-        description, first = contents.description, sample.measures()[0].values
+        description, first = record.description, sample.measures()[0].values
         same_mean = np.isclose(
             np.average(first, None, sample.weights), description.profile.iloc[-1, 2]
         )

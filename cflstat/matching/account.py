@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from cflstat._base.spelling import arg
+from cflstat._base import notes
 from cflstat.data.column import Column
 from cflstat.matching.balance import effective_size
 from cflstat.matching.design import Design, linked
@@ -13,7 +13,6 @@ from cflstat.matching.design import Design, linked
 MATCHED = "matched"
 # Past this share of the rows in one unit, too few are left to hold out.
 _LARGEST_UNIT = 0.1
-_ARM_NAMES = {True: "treated", False: "control"}
 
 
 def fates(design: Design, strata: Column | None) -> dict[str, np.ndarray]:
@@ -53,31 +52,35 @@ def account_table(design: Design, strata: Column | None) -> pd.DataFrame:
     )
 
 
-def shortfalls(design: Design, strata: Column | None) -> Iterator[str]:
-    """Sentences on focal rows that were lost, or that got fewer partners than asked for."""
+def shortfalls(design: Design, strata: Column | None) -> Iterator[notes.Note]:
+    """Focal rows that were lost, or that got fewer partners than asked for."""
     plan = design.plan
     focal = np.isin(design.treated, plan.focal_arms)
-    who = _ARM_NAMES[plan.focal_arms[0]] + " rows" if len(plan.focal_arms) == 1 else "rows"
-    lost = {name: np.count_nonzero(rows & focal) for name, rows in fates(design, strata).items()}
-    if causes := [f"{count:,} {name}" for name, count in lost.items() if count and name != MATCHED]:
-        yield (
-            f"Only {lost[MATCHED]:,} of the {focal.sum():,} {who} are matched"
-            f" ({', '.join(causes)}), so the effect is that on the matched {who}, which may differ"
-            f" from the {plan.estimand}."
+    lost = {name: int((rows & focal).sum()) for name, rows in fates(design, strata).items()}
+    if lost[MATCHED] < focal.sum():
+        yield notes.FocalRowsLost(
+            plan.estimand,
+            lost[MATCHED],
+            lost["outside common support"],
+            lost.get("with no weight", 0),
+            lost.get("in a stratum without the other arm", 0),
+            lost.get("with no partner left", 0)
+            + lost.get("with no free partner in the caliper", 0),
+            plan.caliper is not None,
         )
     if design.pairs is not None:
         counts = design.partner_counts
         if short := np.count_nonzero((counts > 0) & (counts < plan.ratio)):
-            yield f"{short:,} matched {who} have fewer than the {plan.ratio} partners asked for."
+            yield notes.FewerPartners(plan.estimand, int(short), plan.ratio)
     if (
         design.subclass is not None
         and not plan.engine
         and (made := design.subclass.max() + 1) < plan.subclass
     ):
-        yield f"{made} of {plan.subclass} subclasses remain after merging those that lacked an arm."
+        yield notes.SubclassesMerged(int(made), plan.subclass)
 
 
-def overlap_cautions(design: Design) -> Iterator[str]:
+def overlap_cautions(design: Design) -> Iterator[notes.Note]:
     """Where a method keeps every focal row, those beyond the other arm have nothing like them."""
     plan, score = design.plan, design.score
     if score is None or plan.caliper is not None or plan.method == "overlap":
@@ -86,11 +89,7 @@ def overlap_cautions(design: Design) -> Iterator[str]:
         own, other = (score[design.eligible & (design.treated == side)] for side in (arm, not arm))
         beyond = np.count_nonzero((own < other.min()) | (own > other.max()))
         if beyond > 0.1 * len(own) and beyond > 10 * len(own) / len(other) + 5:
-            yield (
-                f"Overlap is poor: {beyond:,} {_ARM_NAMES[arm]} rows have scores beyond every row"
-                f" of the other arm. Consider {arg('discard')}, a caliper, or"
-                f" {arg('method', 'overlap')}."
-            )
+            yield notes.ScoresBeyondOtherArm(int(beyond), arm)
 
 
 def sizes(design: Design, rows: np.ndarray) -> pd.DataFrame:
@@ -109,15 +108,16 @@ def sizes(design: Design, rows: np.ndarray) -> pd.DataFrame:
     )
 
 
-def dependent_units(design: Design, clusters: np.ndarray | None) -> tuple[np.ndarray | None, str]:
-    """Groups of rows that must stay together, with a sentence on them; None for no new ones."""
+def dependent_units(
+    design: Design, clusters: np.ndarray | None
+) -> tuple[np.ndarray | None, bool | None]:
+    """Groups of rows that must stay together, and whether they keep sets whole; None for no new ones."""
     if design.small_sets is None:
-        return None, ""
+        return None, None
     matched, units = design.weights > 0, design.sets
     if clusters is not None:
         first = units.max() + 1
         units = linked(units[matched], first + clusters[matched], first + clusters.max() + 1)[units]
     if np.bincount(units[matched]).max() <= _LARGEST_UNIT * matched.sum():
-        return units, "Rows linked by a matched set or a cluster are never split."
-    kept = "rows" if clusters is None else "clusters"
-    return None, f"Matched sets link too many rows to keep whole, so {kept} are the units."
+        return units, True
+    return None, False

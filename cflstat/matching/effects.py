@@ -10,9 +10,11 @@ from typing import Any
 import numpy as np
 from scipy.ndimage import uniform_filter1d
 
+from cflstat._base.reasons import Cause, Reason
 from cflstat.data.sample import Sample
+from cflstat.data.sampling import Sampling
 from cflstat.infer import margins
-from cflstat.infer.covariance import Linearised
+from cflstat.infer.covariance import InfluenceEstimate
 from cflstat.infer.ratios import Moment, group_ratios
 from cflstat.matching.design import Design
 from cflstat.matching.propensity import Regressors, gram, solve_curvature
@@ -31,7 +33,7 @@ class Estimator:
     logit: Regressors | None
     adjust: Regressors | None
 
-    def estimate(self, design: Design, outcome: np.ndarray) -> tuple[Linearised, float]:
+    def estimate(self, design: Design, outcome: np.ndarray) -> tuple[InfluenceEstimate, float]:
         """The effect, and the bias that remaining imbalance seems to leave in it.
 
         Coarse subclasses and pairs on many covariates are biased by construction, so their
@@ -56,13 +58,13 @@ class Estimator:
             plain = replace(plain, bias=linear if curved.terms > most_terms else bias(curved)[1])
         return plain, gap if notable else 0.0
 
-    def _estimate(self, design: Design, outcome: np.ndarray) -> Linearised:
+    def _estimate(self, design: Design, outcome: np.ndarray) -> InfluenceEstimate:
         treated, rows = design.treated, len(outcome)
         totals = design.mass @ treated, design.mass @ ~treated
         smaller = min(np.count_nonzero(design.mass * arm) for arm in (treated, ~treated))
         if smaller < _FEWEST_ROWS:
             nothing = self._by_unit(design, 0.0, np.zeros(rows), np.zeros(rows))
-            return nothing.withholding([f"an arm has too few matched rows ({smaller})"], True)
+            return nothing.withholding([Reason(Cause.SMALL_MATCHED_ARM, int(smaller))], True)
         outcome, target = np.nan_to_num(outcome), design.target / design.target.sum()
         lever = design.mass * np.where(treated, 1 / totals[0], -1 / totals[1])
         (high, room_high), (low, room_low) = (
@@ -125,15 +127,17 @@ class Estimator:
         effect: float,
         terms: np.ndarray,
         lever: np.ndarray,
-    ) -> Linearised:
+    ) -> InfluenceEstimate:
         rows, clusters = len(terms), self.sample.clusters
         moment = Moment(rows * terms, np.ones(rows), rows * lever)
 
-        def clustered(units: np.ndarray | None) -> Linearised:
-            sample = replace(self.sample, weights=np.ones(rows), clusters=units)
-            found = group_ratios(moment, np.zeros(rows, np.int8), 1, sample)
+        def clustered(units: np.ndarray | None) -> InfluenceEstimate:
+            sampling = Sampling(np.ones(rows), np.arange(rows) if units is None else units)
+            found = group_ratios(moment, np.zeros(rows, np.int8), 1, sampling)
             padded = np.pad(found.influence, ((0, rows - len(found.influence)), (0, 0)))
-            return replace(found, estimate=np.array([effect]), influence=padded, mass=None)
+            return replace(
+                found, estimate=np.array([effect]), influence=padded, variance_weights=None
+            )
 
         sets = design.small_sets
         if sets is None or design.plan.replace:

@@ -14,11 +14,12 @@ from cflstat.data.sample import Sample, build_sample
 from cflstat.data.study import Study, describe_study
 from cflstat.data.table import Table, unused_name
 from cflstat.matching.propensity import Regressors
+from cflstat.matching.source import ScoreSource
 
 
 @dataclass(frozen=True, eq=False)
 class Inputs:
-    """`reserved` are the design's columns; `source` says in words where the score came from."""
+    """`reserved` are the design's columns; `source` is None without a score."""
 
     formula: Formula
     table: Table
@@ -28,7 +29,7 @@ class Inputs:
     strata: Column | None
     regressors: Regressors
     reserved: tuple[str, ...]
-    source: str = ""
+    source: ScoreSource | None = None
 
 
 def read_inputs(

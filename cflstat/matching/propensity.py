@@ -15,7 +15,6 @@ from cflstat.data.formula import design
 from cflstat.data.formula.frame import ModelFrame
 from cflstat.data.sample import Sample
 
-LOGIT = "logistic regression"
 _CHUNK_CELLS = 200_000
 # With more dummies of large factors than this, the regressors are sparse.
 _MOST_DUMMIES = 100

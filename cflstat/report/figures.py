@@ -7,33 +7,25 @@ import numpy as np
 import pandas as pd
 
 from cflstat.report.chart import Chart, marks
-from cflstat.report.results import Estimates, Importance, OutcomeMacrostates, Report, Sweep
 
 _DIFFERENCE = "Standardised difference, treated less control"
 _IMPORTANCE = "Information lost when it is shuffled, in nats a row"
 _MOST_ROWS = 60
 
 
-def chart_of(result: object) -> Chart:
-    """The figure of a result that has one."""
-    assert isinstance(result, Report)
-    table = result.tidy()
-    if isinstance(result, OutcomeMacrostates):
-        return chances(table, table["term"].str.partition(" | ")[2].str[:-1], result.title)
-    if isinstance(result, Estimates):
-        return intervals(table, result.title, "Estimate", result.level)
-    if isinstance(result, Sweep):
-        return splits(table, result.flows)
-    if isinstance(result, Importance) and "pair" in table:
+def importance(table: pd.DataFrame, title: str, level: float) -> Chart:
+    if "pair" in table:
         long = {"name": table["covariate"], "panel": table["pair"], "value": table["importance"]}
-        return dots(pd.DataFrame(long).assign(series=""), result.title, _IMPORTANCE)
-    if isinstance(result, Importance):
-        table = table.head(40).rename(columns={"covariate": "term", "importance": "estimate"})
-        return intervals(table, result.title, _IMPORTANCE, result.level)
+        return dots(pd.DataFrame(long).assign(series=""), title, _IMPORTANCE)
+    table = table.head(40).rename(columns={"covariate": "term", "importance": "estimate"})
+    return intervals(table, title, _IMPORTANCE, level)
+
+
+def stability(table: pd.DataFrame, title: str) -> Chart:
     changes = {"rows": "resampled rows", "seed": "another seed", "k": "another k"}
     table = table.rename(columns=changes).assign(name="macrostate " + table["macrostate"].map(str))
     table = table.drop(columns="macrostate").melt("name", var_name="series")
-    return dots(table, result.title, "Overlap with its closest match (1 is identical)", (0, 1))
+    return dots(table, title, "Overlap with its closest match (1 is identical)", (0, 1))
 
 
 def balance(table: pd.DataFrame) -> Chart:
@@ -43,7 +35,7 @@ def balance(table: pd.DataFrame) -> Chart:
     long = long.melt(["macrostate", "name"], list(stages.values()), "series")
     worst = long["value"].abs().sort_values(ascending=False, kind="stable").index
     long = long.loc[worst].drop_duplicates(["macrostate", "name", "series"]).sort_index()
-    long["panel"] = "macrostate " * int(long["macrostate"].max() <= 6) + long["macrostate"].map(str)
+    long["panel"] = _panel_prefix(long["macrostate"].max()) + long["macrostate"].map(str)
     return dots(long, "Balance within each macrostate", _DIFFERENCE, (-0.1, 0, 0.1))
 
 
@@ -81,9 +73,7 @@ def profile(table: pd.DataFrame) -> Chart:
     """A panel for each macrostate, with a bar for each variable's distance from the sample's."""
     places, names = pd.factorize(table["variable"])
     k = int(table["macrostate"].max())
-    panels = [
-        f"{'macrostate ' * (k <= 6)}{r.macrostate} ({r.share:.0%})" for r in table.itertuples()
-    ]
+    panels = [f"{_panel_prefix(k)}{r.macrostate} ({r.share:.0%})" for r in table.itertuples()]
     sizes = table["difference"].fillna(0)
     return Chart(
         title="Each macrostate's means against the sample's",
@@ -109,13 +99,13 @@ def distributions(
         else:
             parts.append(marks(np.repeat(places, 2), np.r_[0, np.repeat(100 * own, 2), 0], **group))
     k = len({state for state, _ in shares})
-    across = k if k <= 4 else 3 if k in (5, 6, 9) else 4
+    across = 3 if k in (5, 6, 9) else min(k, 4)
     return Chart(
         title=f"The distribution of {name} in each macrostate",
         layers={"box" if named else "line": pd.concat(parts)},
         inches=(max(6, 2.5 * across), 1 + 2 * math.ceil(k / across)),
         x_label=name,
-        y_label="Per cent of the macrostate" + "'s arm" * (len(arms) > 1),
+        y_label="Per cent of the " + ("macrostate's arm" if len(arms) > 1 else "macrostate"),
         x_names=tuple(places) if named else (),
         across=across,
     )
@@ -157,7 +147,7 @@ def calibration(table: pd.DataFrame) -> Chart:
             "point": marks(x, table["observed"], series=arm),
         },
         inches=(5.5, 5),
-        x_label="Predicted chance of an outcome bin",
+        x_label="Predicted probability of an outcome bin",
         y_label="Observed share, with 95% interval",
     )
 
@@ -203,14 +193,17 @@ def mirrored(shares: Mapping[str, np.ndarray], edges: np.ndarray, x_label: str) 
     )
 
 
-def chances(table: pd.DataFrame, rows: pd.Series, title: str) -> Chart:
-    """A shaded table of each `outcome_macrostate`'s chance in each of `rows`."""
-    y, names = pd.factorize(rows)
+def probabilities(table: pd.DataFrame, title: str) -> Chart:
+    """A shaded table of each `outcome_macrostate`'s probability in each macrostate and arm."""
+    given = "macrostate " + table["macrostate"].map(str)
+    if "arm" in table:
+        given += ", arm " + table["arm"]
+    y, names = pd.factorize(given)
     x, known = table["outcome_macrostate"] - 1, table.fillna(0)
-    texts = [
-        f"{one.estimate:.2f}" + f"\n{one.conf_low:.2f} to {one.conf_high:.2f}" * (not one.withheld)
-        for one in known.itertuples()
-    ]
+    texts = []
+    for row in known.itertuples():
+        interval = "" if row.withheld else f"\n{row.conf_low:.2f} to {row.conf_high:.2f}"
+        texts.append(f"{row.estimate:.2f}{interval}")
     return Chart(
         title=title,
         layers={
@@ -218,7 +211,7 @@ def chances(table: pd.DataFrame, rows: pd.Series, title: str) -> Chart:
             "text": marks(x, y, label=texts, size=0.9),
         },
         inches=(max(6, 2.5 + 1.1 * (x.max() + 1)), 1 + 0.55 * len(names)),
-        x_label="Outcome macrostate: its chance, with the interval",
+        x_label="Outcome macrostate: its probability, with the interval",
         x_names=tuple(map(str, range(1, x.max() + 2))),
         y_names=tuple(names),
     )
@@ -228,3 +221,8 @@ def _side_by_side(panels: int, rows: int) -> dict:
     across = min(panels, 12 if rows > 15 else 6)
     height = 0.9 + math.ceil(panels / across) * (0.5 + (0.26 if rows < 20 else 0.19) * rows)
     return {"across": across, "inches": (max(7, 2 + min(1.7 * across, 0.9 * across + 3)), height)}
+
+
+def _panel_prefix(panels: int) -> str:
+    """Narrow panels have room only for a number."""
+    return "macrostate " if panels <= 6 else ""

@@ -1,55 +1,55 @@
-"""Finished results. They hold numbers and words, and compute nothing."""
+"""Finished results. They hold numbers and words, lay themselves out, and compute nothing."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from cflstat._base.errors import one_of
-
-if TYPE_CHECKING:
-    from cflstat.report.chart import Chart
-    from cflstat.report.sheets import Sheet
+from cflstat.infer.hypotheses import Statistic
+from cflstat.macrostates.records import RuleTable
+from cflstat.report import figures, sheets, wording
+from cflstat.report.chart import Chart
+from cflstat.report.notes import note_texts
+from cflstat.report.reasons import reason_text
+from cflstat.report.sheets import Sheet
+from cflstat.report.tables import as_html
+from cflstat.report.text import as_text
 
 MOST_ROWS_SHOWN = 120
 
 
-class Shown:
+class Shown(ABC):
     """Prints as text, and in a notebook as HTML."""
 
     def __repr__(self) -> str:
-        from cflstat.report.text import as_text
-
         return as_text(self.sheets(MOST_ROWS_SHOWN))
 
     def _repr_html_(self) -> str:
-        from cflstat.report.tables import as_html
-
         return as_html(self.sheets(MOST_ROWS_SHOWN))
 
+    @abstractmethod
     def sheets(self, most: int | None = None) -> list[Sheet]:
-        from cflstat.report.sheets import sheets_of
-
-        return sheets_of(self, most)
+        """What printing shows, with at most `most` rows a table."""
 
     def tables(self) -> list[Sheet]:
         """What `cflstat.table` writes."""
         return self.sheets()
 
 
-class Plotted:
+class Plotted(ABC):
     def plot(self, *, ax: Any = None) -> Any:
         """The result as a matplotlib figure."""
-        from cflstat.report.plots import draw
+        from cflstat.report.plots import draw  # loads matplotlib
 
         return draw(self.chart(), ax)
 
+    @abstractmethod
     def chart(self) -> Chart:
-        from cflstat.report.figures import chart_of
-
-        return chart_of(self)
+        """What `plot` draws."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -63,6 +63,21 @@ class Report(Shown):
     def tidy(self) -> pd.DataFrame:
         """The table, as a copy of the caller's own."""
         return self._table.copy()
+
+    def sheet(self, most: int | None = MOST_ROWS_SHOWN) -> Sheet:
+        """This table alone, as text."""
+        table = self.tidy()
+        shown = table.iloc[:most]
+        notes = [*sheets.table_notes(table, len(table) - len(shown)), *self.notes]
+        return replace(self._laid_out(shown), title=self.title).noting(*notes)
+
+    def sheets(self, most: int | None = None) -> list[Sheet]:
+        """This table, and then any that it holds."""
+        parts = [part for part in vars(self).values() if isinstance(part, Report)]
+        return [report.sheet(most) for report in (self, *parts)]
+
+    def _laid_out(self, table: pd.DataFrame) -> Sheet:
+        return sheets.plain(table)
 
 
 def _column(name: str) -> Any:
@@ -96,6 +111,12 @@ class Estimates(Report, Plotted):
         terms = self._table["term"].to_list()
         return pd.DataFrame(self._covariance, terms, terms, copy=True)
 
+    def chart(self) -> Chart:
+        return figures.intervals(self.tidy(), self.title, "Estimate", self.level)
+
+    def _laid_out(self, table: pd.DataFrame) -> Sheet:
+        return sheets.estimates(table, self.level)
+
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Bootstrap(Estimates):
@@ -111,12 +132,23 @@ class Rules(Report):
 
     agreement: float
 
+    @classmethod
+    def of(cls, rules: RuleTable, title: str = "Macrostates in words") -> Rules:
+        note = wording.rules(rules.agreement, rules.undescribed)
+        return cls(title, rules.table, (note,), agreement=rules.agreement)
+
+    def _laid_out(self, table: pd.DataFrame) -> Sheet:
+        return sheets.rules(table)
+
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Stability(Report, Plotted):
     """`agreement` is the mean adjusted Rand index with the fit, for each kind of change."""
 
     agreement: dict[str, float]
+
+    def chart(self) -> Chart:
+        return figures.stability(self.tidy(), self.title)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -126,10 +158,18 @@ class Sweep(Report, Plotted):
     labels: pd.DataFrame
     flows: pd.DataFrame
 
+    def chart(self) -> Chart:
+        return figures.splits(self.tidy(), self.flows)
+
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Importance(Report, Plotted):
+    """Each covariate's importance, with intervals at `level`."""
+
     level: float
+
+    def chart(self) -> Chart:
+        return figures.importance(self.tidy(), self.title, self.level)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -139,6 +179,12 @@ class OutcomeMacrostates(Estimates):
     k: int
     labels: pd.Series
     rules: Rules
+
+    def chart(self) -> Chart:
+        return figures.probabilities(self.tidy(), self.title)
+
+    def _laid_out(self, table: pd.DataFrame) -> Sheet:
+        return sheets.estimates(table, self.level, tested=False)  # nobody asks if a share is zero
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -185,9 +231,9 @@ class ExactPartitions(Report):
 
     def coarsens(self, coarse: str = "causal", fine: str = "observational") -> bool:
         """Whether every class of the partition named `fine` lies within one of `coarse`."""
-        sides = ("observational", "causal", "confounding")
+        sides = ["observational", "causal", "confounding"]
         if str(coarse).startswith("outcome_"):
-            sides = ("outcome_observational", "outcome_causal")  # type: ignore[assignment]
+            sides = ["outcome_observational", "outcome_causal"]
         names = (one_of("coarse", coarse, sides), one_of("fine", fine, sides))
         return coarsens(*(getattr(self, name) for name in names))
 
@@ -197,6 +243,9 @@ class Balance(Report):
     """`sizes` counts the rows behind the table, with their effective sample sizes."""
 
     sizes: Report
+
+    def _laid_out(self, table: pd.DataFrame) -> Sheet:
+        return sheets.balance(table)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -218,7 +267,25 @@ class HypothesisTest(Shown):
     withheld: str = ""
     notes: tuple[str, ...] = ()
 
+    @staticmethod
+    def of(null: str, test: Statistic) -> HypothesisTest:
+        withheld, notes = reason_text(test.withheld), note_texts(test.notes)
+        return HypothesisTest(null, test.method, test.value, test.p_value, test.df, withheld, notes)
+
+    def lines(self) -> list[str]:
+        """The null, the outcome and the notes."""
+        if self.withheld:
+            outcome = f"Not tested: {self.withheld}."
+        else:
+            outcome = sheets.test_figures(self.method, self.statistic, self.df, self.p_value)
+        return [f"Null: {self.null}.", outcome, *self.notes]
+
+    def sheets(self, most: int | None = None) -> list[Sheet]:
+        null, *lines = self.lines()
+        return [Sheet(null, notes=lines)]
+
     def tidy(self) -> pd.DataFrame:
+        """The test as a table of one row."""
         names = ("null", "method", "statistic", "p_value", "withheld")
         return pd.DataFrame({name: [getattr(self, name)] for name in names})
 
@@ -234,6 +301,10 @@ class InteractionTest(HypothesisTest):
     def tidy(self) -> pd.DataFrame:
         """The coefficient table."""
         return self.coefficients.tidy()
+
+    def sheets(self, most: int | None = None) -> list[Sheet]:
+        joint_test = Sheet("Joint test", notes=self.lines())
+        return [self.coefficients.sheet(most), self.effects.sheet(most), joint_test]
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

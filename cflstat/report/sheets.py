@@ -7,19 +7,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from cflstat.report.results import (
-    MOST_ROWS_SHOWN,
-    Balance,
-    Bootstrap,
-    Estimates,
-    HypothesisTest,
-    InteractionTest,
-    OutcomeMacrostates,
-    Report,
-    Rules,
-)
-
 _SAID_BY_TERM = ("macrostate", "versus", "contrast", "outcome", "estimand", "withheld")
+_LEAST_P = 0.001
+_LONGEST_FACT = 400
+_MOST_TERMS_NAMED = 4
 
 
 @dataclass(frozen=True)
@@ -36,48 +27,28 @@ class Sheet:
         return replace(self, notes=(*self.notes, *notes))
 
 
-def sheets_of(result: object, most: int | None = None) -> list[Sheet]:
-    if isinstance(result, InteractionTest):
-        tables = [sheet_of(part, most) for part in (result.coefficients, result.effects)]
-        return [*tables, Sheet("Joint test", notes=test_lines(result))]
-    if isinstance(result, HypothesisTest):
-        null, *lines = test_lines(result)
-        return [Sheet(null, notes=lines)]
-    assert isinstance(result, Report)
-    parts = [part for part in vars(result).values() if isinstance(part, Report)]
-    return [sheet_of(one, most) for one in (result, *parts)]
-
-
-def sheet_of(result: Report, most: int | None = MOST_ROWS_SHOWN) -> Sheet:
-    table = result.tidy()
-    shown = table.iloc[:most]
-    if isinstance(result, Balance):
-        sheet = _balance(shown)
-    elif isinstance(result, Rules):
-        sheet = _rules(shown)
-    else:
-        sheet = _estimates(result, shown) if isinstance(result, Estimates) else plain(shown)
-    more = [f"tidy() has {len(table) - len(shown):,} more rows."] * (len(table) > len(shown))
-    return replace(sheet, title=result.title).noting(
-        *more, *_contrast(table), *_reasons(table), *result.notes
-    )
+def table_notes(table: pd.DataFrame, rows_not_shown: int) -> list[str]:
+    """What a sheet must say because it leaves rows or columns of the table out."""
+    notes = []
+    if rows_not_shown:
+        notes.append(f"tidy() has {rows_not_shown:,} more rows.")
+    return [*notes, *_contrast(table), *_reasons(table)]
 
 
 def facts(title: str, lines: Mapping[str, str | None]) -> Sheet:
     """Labelled lines, leaving out those with nothing to say."""
-    rows = [(name, t if len(t) < 400 else t[:396] + " ...") for name, t in lines.items() if t]
-    return Sheet(title, rows=rows)
+    return Sheet(title, rows=[(name, _shortened(text)) for name, text in lines.items() if text])
 
 
-def test_lines(test: HypothesisTest) -> list[str]:
-    outcome = f"Not tested: {test.withheld}." if test.withheld else test_figures(test)
-    return [f"Null: {test.null}.", outcome, *test.notes]
+def _shortened(text: str) -> str:
+    return text if len(text) < _LONGEST_FACT else text[: _LONGEST_FACT - 4] + " ..."
 
 
-def test_figures(test: HypothesisTest) -> str:
-    df = f"({', '.join(f'{round(one, 1):g}' for one in test.df)})" if test.df else ""
-    p = p_value(test.p_value)
-    return f"{test.method}{df} = {test.statistic:.2f}, p {p if '<' in p else '= ' + p}"
+def test_figures(method: str, statistic: float, df: Sequence[float], p: float) -> str:
+    """As in "F(2, 80.5) = 3.10, p = 0.050"."""
+    brackets = f"({', '.join(f'{round(one, 1):g}' for one in df)})" if df else ""
+    relation = "" if p < _LEAST_P else "= "
+    return f"{method}{brackets} = {statistic:.2f}, p {relation}{p_value(p)}"
 
 
 def numbers(values: Iterable[float], scale: float | None = None) -> list[str]:
@@ -91,7 +62,9 @@ def numbers(values: Iterable[float], scale: float | None = None) -> list[str]:
 
 
 def p_value(value: float) -> str:
-    return "-" if math.isnan(value) else "< 0.001" if value < 0.001 else f"{value:.3f}"
+    if math.isnan(value):
+        return "-"
+    return f"< {_LEAST_P}" if value < _LEAST_P else f"{value:.3f}"
 
 
 def plain(table: pd.DataFrame) -> Sheet:
@@ -108,9 +81,9 @@ def _cells(name: str, column: pd.Series) -> list[str]:
     return list(map(p_value, column)) if is_p else numbers(column)
 
 
-def _estimates(result: Estimates, table: pd.DataFrame) -> Sheet:
-    spans = {f"{100 * result.level:g}% interval": ["conf_low", "conf_high"]}
-    if isinstance(result, Bootstrap):
+def estimates(table: pd.DataFrame, level: float, tested: bool = True) -> Sheet:
+    spans = {f"{100 * level:g}% interval": ["conf_low", "conf_high"]}
+    if "simultaneous_low" in table:
         spans["simultaneous"] = ["simultaneous_low", "simultaneous_high"]
     rows = []
     for row in table.to_dict("records"):
@@ -126,7 +99,7 @@ def _estimates(result: Estimates, table: pd.DataFrame) -> Sheet:
         rows = [
             [row[0], *own, *row[1:]] for row, *own in zip(rows, *described.values(), strict=True)
         ]
-    if isinstance(result, OutcomeMacrostates):  # nobody asks whether a share is zero
+    if not tested:
         return Sheet("", header[:-1], [row[:-1] for row in rows])
     return Sheet("", header, rows)
 
@@ -145,7 +118,7 @@ def _described(table: pd.DataFrame) -> dict[str, list[str]]:
     return columns
 
 
-def _balance(table: pd.DataFrame) -> Sheet:
+def balance(table: pd.DataFrame) -> Sheet:
     names = list(table.columns[: table.columns.get_loc("covariate") + 1])
     measures = {"std_difference": "std. diff.", "variance_ratio": "var. ratio", "ecdf_max": "eCDF"}
     figures = {
@@ -160,7 +133,7 @@ def _balance(table: pd.DataFrame) -> Sheet:
     return Sheet("", [*names, *figures.values()], rows, left=len(names))
 
 
-def _rules(table: pd.DataFrame) -> Sheet:
+def rules(table: pd.DataFrame) -> Sheet:
     rows = [
         ("or" if again else str(r.macrostate), f"{r.rule}  ({r.n:,} rows, {r.accuracy:.0%} right)")
         for r, again in zip(table.itertuples(), table["macrostate"].duplicated(), strict=True)
@@ -179,7 +152,10 @@ def _reasons(table: pd.DataFrame) -> list[str]:
     if "withheld" not in table or "term" not in table:
         return []
     hidden = table[table["withheld"] != ""].groupby("withheld", sort=False)["term"]
-    return [
-        f"Withheld for {'; '.join(terms.head(4))}{' and more' * (len(terms) > 4)}: {reason}."
-        for reason, terms in hidden
-    ]
+    notes = []
+    for reason, terms in hidden:
+        named = "; ".join(terms.head(_MOST_TERMS_NAMED))
+        if len(terms) > _MOST_TERMS_NAMED:
+            named += " and more"
+        notes.append(f"Withheld for {named}: {reason}.")
+    return notes

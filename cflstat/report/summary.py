@@ -6,10 +6,12 @@ import numpy as np
 
 from cflstat._base.spelling import call
 from cflstat.data.account import RowAccount
-from cflstat.macrostates.records import Contents, Description
+from cflstat.macrostates.records import Description, Findings, FitRecord
 from cflstat.report import wording
-from cflstat.report.results import Estimates, HypothesisTest, Report
-from cflstat.report.sheets import Sheet, facts, numbers, sheet_of, test_lines
+from cflstat.report.designs import design_line
+from cflstat.report.notes import note_texts
+from cflstat.report.results import Estimates, HypothesisTest, Report, Rules
+from cflstat.report.sheets import Sheet, facts, numbers
 
 MOST_COVARIATES = 12
 _QUESTIONS = (
@@ -18,14 +20,14 @@ _QUESTIONS = (
 )
 
 
-def heading(contents: Contents) -> Sheet:
-    settings, description = contents.settings, contents.description
+def heading(record: FitRecord) -> Sheet:
+    settings, description = record.settings, record.description
     study, k = settings.study, description.k
     lines: dict[str, str | None] = {"Formula": settings.formula.text}
-    if contents.findings is not None:
-        control, *others = contents.findings.layout.arms
+    if record.findings is not None:
+        control, *others = record.findings.layout.arms
         lines["Treatment"] = f"{study.treatment}: {', '.join(others)} against control arm {control}"
-        lines["Design"] = wording.design(study)
+        lines["Design"] = design_line(settings.design)
     lines |= {
         "Rows": str(description.account),
         "Clusters": f"{description.clusters:,} of {study.cluster}"
@@ -34,22 +36,23 @@ def heading(contents: Contents) -> Sheet:
         "Weights": study.weights,
         "Seed": str(settings.seed),
     }
-    return facts(f"Causal Feature Learning: {k} macrostate{'s' * (k > 1)}", lines)
+    return facts(f"Causal Feature Learning: {k} {'macrostates' if k > 1 else 'macrostate'}", lines)
 
 
-def members(contents: Contents, most: int = MOST_COVARIATES) -> list[Sheet]:
-    description = contents.description
-    rules = [sheet_of(description.rules)] * (description.k > 1)
-    return [Sheet("", notes=[_meaning(contents)]), profile(description, most), *rules]
+def members(record: FitRecord, most: int = MOST_COVARIATES) -> list[Sheet]:
+    description = record.description
+    sheets = [Sheet("", notes=[_meaning(record)]), profile(description, most)]
+    if description.k > 1:
+        sheets.append(Rules.of(description.rules).sheet())
+    return sheets
 
 
-def effects(contents: Contents, each: Estimates, overall: Estimates) -> list[Sheet]:
-    assert contents.findings is not None
-    sheets = [sheet_of(each)]
-    if "first_stage_f" in (table := contents.findings.diagnostics):
+def effects(findings: Findings, each: Estimates, overall: Estimates) -> list[Sheet]:
+    sheets, table = [each.sheet()], findings.diagnostics
+    if "first_stage_f" in table:
         stage = table[["macrostate", "first_stage", "first_stage_f"]].drop_duplicates("macrostate")
-        sheets.append(sheet_of(Report("Strength of the instrument", stage)))
-    return [*sheets, sheet_of(overall)]
+        sheets.append(Report("Strength of the instrument", stage).sheet())
+    return [*sheets, overall.sheet()]
 
 
 def answers(tests: Sequence[HypothesisTest]) -> list[Sheet]:
@@ -59,12 +62,14 @@ def answers(tests: Sequence[HypothesisTest]) -> list[Sheet]:
             "Yes, at the 5% level." if test.p_value < 0.05 else "No clear evidence that it does."
         )
         title = question if test.withheld else f"{question} {verdict}"
-        sheets.append(Sheet(title, notes=test_lines(test)))
+        sheets.append(Sheet(title, notes=test.lines()))
     return sheets
 
 
 def notes(description: Description) -> list[Sheet]:
-    return [Sheet("Notes", notes=description.notes)] * bool(description.notes)
+    if not description.notes:
+        return []
+    return [Sheet("Notes", notes=note_texts(description.notes))]
 
 
 def account(rows: RowAccount) -> Sheet:
@@ -87,24 +92,24 @@ def profile(description: Description, most: int) -> Sheet:
         ["share", *(f"{share:.0%}" for share in sizes.iloc[:, 1])],
     ]
     for at in shown:
-        name = f"{means.columns[at]}{' (outcome)' * int(at < outcomes)}"
+        name = f"{means.columns[at]} (outcome)" if at < outcomes else str(means.columns[at])
         scale = max(2 * description.spread[at], np.nan_to_num(means.iloc[:, at].abs().max()) / 1e4)
         rows.append([name, *numbers(means.iloc[:, at], scale)])
     header = ["macrostate", *map(str, range(1, description.k + 1)), "all"]
     hidden = means.shape[1] - len(shown)
-    more = [f"{call('profile')} has the variables that differ less ({hidden:,} more)."] * bool(
-        hidden
-    )
+    more = []
+    if hidden:
+        more.append(f"{call('profile')} has the variables that differ less ({hidden:,} more).")
     return Sheet("Who is in each macrostate (means)", header, rows, more)
 
 
-def _meaning(contents: Contents) -> str:
-    if contents.settings.target == "effect":
+def _meaning(record: FitRecord) -> str:
+    if record.settings.from_effects:
         text = "whose predicted effects are alike, numbered from the lowest predicted effect up."
     else:
         text = "whose outcomes are distributed alike, numbered from the lowest mean outcome up."
-    if (found := contents.description.information) is not None:
-        text += " " + wording.information(found, contents.description.k)
-    if contents.findings is None and contents.description.k > 1:
-        text += " " + wording.OBSERVATIONAL
+    if (found := record.description.information) is not None:
+        text += " " + wording.information(found, record.description.k)
+    if record.findings is None and record.description.k > 1:
+        text += " " + wording.observational()
     return f"Macrostates are groups of rows {text}"

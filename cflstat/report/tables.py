@@ -4,38 +4,19 @@ import html
 import io
 import re
 from collections.abc import Callable, Sequence
-from typing import Any
 
-import pandas as pd
 from tabulate import LATEX_ESCAPE_RULES, tabulate
 
 from cflstat._base.errors import CflstatError, one_of
 from cflstat._base.files import PathLike, as_path, replacing
 from cflstat._base.spelling import arg
-from cflstat.report.results import Shown
-from cflstat.report.sheets import Sheet, plain
+from cflstat.report.sheets import Sheet
 from cflstat.report.text import as_text, one_line
 
 _ENDINGS = {".tex": "latex", ".html": "html", ".md": "markdown", ".docx": "word", ".txt": "text"}
 _LATEX = str.maketrans(
     {**LATEX_ESCAPE_RULES, "|": r"\textbar{}", "[": "{[}", "*": "{*}", "`": "{`}"}
 )
-
-
-def table(result: Any, format: str | None = None, path: PathLike | None = None) -> str | None:
-    """A result, or a pandas table, as "markdown", "latex", "html", "text" or "word".
-
-    Without `path` it returns the text. With one it writes the file, in the format of its ending.
-    A fit gives its effects, or its profile if it has no treatment; a match gives its balance.
-    LaTeX tables need the package booktabs.
-    """
-    if isinstance(result, pd.DataFrame):
-        sheets = [plain(result.reset_index() if result.index.name else result)]
-    elif isinstance(result, Shown):
-        sheets = result.tables()
-    else:
-        raise CflstatError(f"A {type(result).__name__} has no table. Pass a result of cflstat.")
-    return write_table(sheets, format, path)
 
 
 def write_table(sheets: Sequence[Sheet], format: str | None, path: PathLike | None) -> str | None:
@@ -54,7 +35,8 @@ def write_table(sheets: Sequence[Sheet], format: str | None, path: PathLike | No
 def as_html(sheets: Sequence[Sheet]) -> str:
     parts = []
     for sheet in sheets:
-        parts += [f"<h3>{html.escape(sheet.title)}</h3>"] * bool(sheet.title)
+        if sheet.title:
+            parts.append(f"<h3>{html.escape(sheet.title)}</h3>")
         if sheet.rows:
             parts.append(f'<div style="overflow-x:auto">{_body(sheet, "html", one_line)}</div>')
         parts += [f"<p>{html.escape(note)}</p>" for note in sheet.notes]
@@ -67,7 +49,8 @@ def _markdown(sheets: Sequence[Sheet]) -> str:
 
     parts = []
     for sheet in sheets:
-        parts += [f"**{escape(sheet.title)}**"] * bool(sheet.title)
+        if sheet.title:
+            parts.append(f"**{escape(sheet.title)}**")
         parts += [_body(sheet, "pipe", escape)] if sheet.rows else []
         parts += map(escape, sheet.notes)
     return "\n\n".join(parts)
@@ -80,11 +63,12 @@ def _latex(sheets: Sequence[Sheet]) -> str:
     parts = []
     for sheet in sheets:
         lines = [r"\begin{table}[htbp]", r"\centering"]
-        lines += [rf"\caption{{{escape(sheet.title)}}}"] * bool(sheet.title)
+        if sheet.title:
+            lines.append(rf"\caption{{{escape(sheet.title)}}}")
         if sheet.rows:
             # tabulate's booktabs style would escape once more, so only its rules are borrowed.
             body = _body(sheet, "latex_raw", escape)
-            for rule in ("top", *["mid"] * bool(sheet.header), "bottom"):
+            for rule in ("top", "mid", "bottom") if sheet.header else ("top", "bottom"):
                 body = body.replace("\\hline", f"\\{rule}rule", 1)
             lines.append(body if sheet.header else body.replace("{ll}", r"{lp{0.8\linewidth}}", 1))
         if sheet.notes:
@@ -96,7 +80,9 @@ def _latex(sheets: Sequence[Sheet]) -> str:
 
 def _body(sheet: Sheet, style: str, escape: Callable[[str], str]) -> str:
     width = len(sheet.rows[0])
-    header = sheet.header or [""] * width * (style == "pipe")
+    header = sheet.header
+    if not header and style == "pipe":  # Markdown has no table without one
+        header = [""] * width
     return tabulate(
         [list(map(escape, row)) for row in sheet.rows],
         list(map(escape, header)),

@@ -1,14 +1,19 @@
 """Sentences that tell a reader what a table means."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
 
-from cflstat._base.spelling import arg, call
-from cflstat.data.study import Study
+from cflstat._base.spelling import call
+from cflstat.infer.hypotheses import Statistic
 from cflstat.learn.model import Information
 from cflstat.macrostates.records import Findings
-from cflstat.matching.plan import Plan
-from cflstat.report.results import HypothesisTest
+from cflstat.report.notes import note_texts
+from cflstat.report.reasons import reason_text
 from cflstat.report.sheets import test_figures
+
+# Null hypotheses
+CONSTANT_EFFECT = "the average effect does not vary with the covariates"
+CONSTANT_SHIFT = "treatment shifts every outcome by the same constant"
+SAME_EFFECT = "the effect is the same in every macrostate"
 
 MACROSTATE_ADJUSTMENT = (
     "Dummies for the out-of-fold macrostates stand in for the covariates. Without random assignment"
@@ -23,12 +28,8 @@ BALANCE = (
     " by the propensity."
 )
 OVERLAP = (
-    "The chance of being in each arm, over all rows. effective_rows is the arm's size after inverse"
-    " weighting. No propensity is trimmed."
-)
-OBSERVATIONAL = (
-    "They are observational: under confounding, some may differ although their causal effects do"
-    f" not, until an experiment settles it (see {call('plan_experiment')})."
+    "The propensity for being in each arm, over all rows. effective_rows is the arm's size after"
+    " inverse weighting. No propensity is trimmed."
 )
 POLICY = (
     "Gains are averaged over the estimand's whole population, in the outcome's units. The interval"
@@ -41,53 +42,57 @@ VALIDATION = (
 )
 
 
-def design(study: Study) -> str:
-    subject = f"the instrument {study.instrument}" if study.instrument else "treatment"
-    if study.absorb:
-        return f"fixed effects for {', '.join(study.absorb)}; assumes parallel trends in {subject}"
-    strata = f" within {', '.join(study.strata)}" if study.strata else ""
-    if study.propensity == "design":
-        return f"{subject} randomised{strata}"
-    if study.propensity_column:
-        return f"{subject} randomised with the chances in {study.propensity}"
-    if study.matched:
-        return "matched, then adjusted again; assumes that the covariates hold every confounder"
+def observational() -> str:
     return (
-        f"propensity estimated{strata}; assumes that the covariates hold every confounder of"
-        f" {subject} (if it was randomised, pass {arg('propensity', 'design')})"
+        "They are observational: under confounding, some may differ although their causal effects"
+        f" do not, until an experiment settles it (see {call('plan_experiment')})."
     )
 
 
-def estimand(study: Study, name: str) -> str:
-    who = (
-        "compliers (those whom the instrument moves into treatment)" if study.instrument else "rows"
+def rules(agreement: float, undescribed: Sequence[int]) -> str:
+    text = f"These rules put {agreement:.0%} of rows in their own macrostate."
+    if undescribed:
+        text += f" No simple rule describes macrostate {', '.join(map(str, undescribed))}."
+    return text
+
+
+def adjustment(adjust: str) -> list[str]:
+    if adjust == "none":
+        return []
+    method = "Holm's method, with Bonferroni intervals" if adjust == "holm" else "max-t"
+    return [f"P-values and intervals hold for all rows at once ({method})."]
+
+
+def bootstrap(draws: int, method: str, failed: int) -> str:
+    return (
+        f"{draws:,} draws ({method}), of which {failed:,} failed. The simultaneous intervals hold"
+        " for all rows at once."
     )
-    if study.absorb:
-        return f"Effects weigh {who} by how much their treatment varies within the fixed effects."
-    assigned = "assigned by the instrument" if study.instrument else "treated"
-    return {
-        "ATE": f"Effects average over all {who}.",
-        "ATT": f"Effects average over the {who} that were {assigned}.",
-        "ATC": f"Effects average over the {who} that were not {assigned}.",
-        "overlap": f"Effects are overlap-weighted: {who} that could be in either arm count most.",
-    }[name]
 
 
-def estimand_name(study: Study, estimand: str) -> str:
-    if study.absorb:
-        return "within effect"
-    if study.instrument:
-        return "LATE" if estimand == "ATE" else f"LATE ({estimand} weights)"
-    return estimand
+def in_no_group(rows: int, factor: str) -> list[str]:
+    return [f"{rows:,} rows that lack {factor} are in no group."] if rows else []
 
 
-def estimand_title(study: Study, estimand: str) -> str:
-    name = "overlap-weighted" if estimand == "overlap" else estimand
-    if study.absorb:
-        return "within effect"
-    if study.instrument:
-        return "LATE" if estimand == "ATE" else f"LATE, {estimand} weights"
-    return f"{name} in the matched sample" if study.matched else name
+def left_out_of_projection(rows: int) -> list[str]:
+    return [f"{rows:,} rows that lack a covariate are left out."] if rows else []
+
+
+def stability(refits: int, failed: int, rand_index: Mapping[str, float]) -> tuple[str, ...]:
+    indices = ", ".join(f"{change} {value:.2f}" for change, value in rand_index.items())
+    return (
+        "Each figure is the mean Jaccard overlap (1 is identical) between a macrostate and its"
+        f" closest match after resampling the rows or changing the seed ({refits} refits each), or"
+        f" with one macrostate fewer or more. {failed} refits failed.",
+        f"Adjusted Rand index with the fit: {indices}.",
+    )
+
+
+def sweep(outcome: str, missed: Sequence[int]) -> tuple[str, ...]:
+    notes = [f"The outcome is {outcome}. Choosing k by the tests it gives makes them invalid."]
+    if missed:
+        notes.append(f"The data do not give {' or '.join(map(str, missed))} distinct macrostates.")
+    return tuple(notes)
 
 
 def release_0_1(findings: Findings) -> str:
@@ -105,7 +110,7 @@ def release_0_1(findings: Findings) -> str:
     )
 
 
-def learned_groups(findings: Findings, target: str) -> list[str]:
+def learned_groups(findings: Findings, from_effects: bool) -> list[str]:
     """How effects allow for the groups having been learned."""
     if findings.from_release_0_1:
         return [release_0_1(findings)]
@@ -115,12 +120,15 @@ def learned_groups(findings: Findings, target: str) -> list[str]:
         "No row's outcome picks its own group: it counts under the label from models that never saw"
         f" it, which is the printed one for {findings.agreement:.0%} of rows."
     )
-    return [f"{text} The errors allow for the rest." if target == "effect" else text]
+    return [f"{text} The errors allow for the rest." if from_effects else text]
 
 
-def equal_effects(test: HypothesisTest) -> str:
-    outcome = f"not made, as {test.withheld}" if test.withheld else test_figures(test)
-    return " ".join([f"Test that the effects are equal: {outcome}.", *test.notes])
+def equal_effects(test: Statistic) -> str:
+    if test.withheld is None:
+        outcome = test_figures(test.method, test.value, test.df, test.p_value)
+    else:
+        outcome = f"not made, as {reason_text(test.withheld)}"
+    return " ".join([f"Test that the effects are equal: {outcome}.", *note_texts(test.notes)])
 
 
 def information(found: Information, k: int) -> str:
@@ -178,74 +186,6 @@ def unmerged(verdicts: list[str]) -> list[str]:
         " rows may merge them.",
     }
     return [reason for verdict, reason in reasons.items() if verdict in verdicts]
-
-
-def matching_method(plan: Plan, exact: str | None) -> str:
-    if plan.engine:
-        return plan.engine
-    if not plan.pairs_rows:
-        names = {"ipw": "inverse-probability weights", "overlap": "overlap weights"}
-        return names.get(plan.method, f"{plan.subclass} subclasses of the score")
-    parts = [
-        f"{plan.ratio}:1 {'nearest neighbour' if plan.method == 'nearest' else 'optimal'}",
-        "with replacement" if plan.replace else "without replacement",
-        "by Mahalanobis distance" * plan.mahalanobis,
-        *map(str, plan.calipers),
-        f"exact on {exact}" if exact else "",
-    ]
-    return ", ".join(filter(None, parts))
-
-
-def matching_errors(plan: Plan, cluster: str | None, adjusted: bool) -> str:
-    errors = "are robust"
-    if plan.pairs_rows or plan.method == "sets":
-        errors = "allow for partners' reuse" if plan.replace else "are clustered by matched set"
-    errors += f", and respect {cluster}" if cluster else ""
-    if adjusted:
-        return f"Adjusted by a regression in each arm. Standard errors {errors}."
-    return f"A weighted difference in means. Standard errors {errors}."
-
-
-def matching_bias(terms: Iterable[str], counted: Iterable[bool]) -> str:
-    """For a match so coarse that it leaves a bias."""
-    if missed := [term for term, done in zip(terms, counted, strict=True) if not done]:
-        return (
-            f"For {'; '.join(missed)} the errors do not count the bias that this coarse a match"
-            f" leaves, because too few rows are there to estimate it. See {call('balance')}."
-        )
-    return (
-        "The errors count the bias that this coarse a match leaves, as a regression estimates it."
-    )
-
-
-def imbalances(terms: Iterable[str], biases: Iterable[float]) -> list[str]:
-    return [
-        f"Imbalance remains for {term}: regression adjustment would move the estimate by"
-        f" {-bias:+.3g}. See {call('balance')}, and prefer {arg('adjust', True)} or a caliper."
-        for term, bias in zip(terms, biases, strict=True)
-        if bias
-    ]
-
-
-def lost_outcomes(counts: dict[str, int]) -> list[str]:
-    return [
-        f"{count:,} matched rows lack {name}; they are left out, with any row that has no other"
-        " partner."
-        for name, count in counts.items()
-        if count
-    ]
-
-
-def rosenbaum(outcome: str, raises: bool, tipping_point: float, alpha: float) -> str:
-    verdict = (
-        f"It is not significant at {alpha:g} even without hidden bias."
-        if tipping_point == 1
-        else f"A bias of gamma = {tipping_point:.2f} could raise p to {alpha:g}."
-    )
-    return (
-        f"One-sided signed-rank test that treatment {'raises' if raises else 'lowers'} {outcome},"
-        f" if matched rows' odds of treatment differ by up to gamma. {verdict}"
-    )
 
 
 def arms(treatment: str | None, names: Sequence[str]) -> str:

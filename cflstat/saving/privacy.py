@@ -11,18 +11,18 @@ from cflstat._base.errors import CflstatError
 from cflstat._base.spelling import arg
 from cflstat.data.disclosure import FEWEST_PEOPLE
 from cflstat.data.formula.model import Formula
-from cflstat.macrostates.records import Contents, Description, Findings, GroupEffects, Model
+from cflstat.macrostates.records import Description, Findings, FitRecord, GroupEffects, Model
 
 _TOO_FEW = f"an arm has under {FEWEST_PEOPLE} rows there"
 
 
-def without_persons(contents: Contents) -> Contents:
+def without_persons(record: FitRecord) -> FitRecord:
     """Without its rows, and without what its tables and its model tell of a few of them."""
     return replace(
-        contents,
-        description=_description(contents.description),
-        model=contents.model and _model(contents.model),
-        findings=contents.findings and _findings(contents.findings, contents.description),
+        record,
+        description=_description(record.description),
+        model=record.model and _model(record.model),
+        findings=record.findings and _findings(record.findings, record.description),
         rows=None,
     )
 

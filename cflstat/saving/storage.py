@@ -13,7 +13,7 @@ from cflstat.data.formula.model import Formula
 from cflstat.data.sample import Sample
 from cflstat.data.study import Study
 from cflstat.infer.comparisons import Layout
-from cflstat.infer.covariance import Joint
+from cflstat.infer.covariance import VcovEstimate
 from cflstat.infer.scores import PanelScores, Partialled, Scores
 from cflstat.learn.features import Covariate, Encoder, NumberCoding
 from cflstat.learn.model import Grouping, Information
@@ -22,7 +22,7 @@ from cflstat.learn.partition import Partition
 from cflstat.learn.predictors import EffectPredictor, NetworkPredictor
 from cflstat.learn.task import Options
 from cflstat.macrostates import records
-from cflstat.macrostates.records import Contents
+from cflstat.macrostates.records import FitRecord
 from cflstat.report.results import HypothesisTest, Rules
 from cflstat.saving import archive, privacy
 from cflstat.saving.migrations import UPGRADES
@@ -31,13 +31,13 @@ from cflstat.saving.migrations import UPGRADES
 RECORDS = (
     records.Settings, records.Model, records.Description, records.Findings, records.Rows, Formula,
     Study, Options, RowAccount, Sample, Column, Encoder, Covariate, NumberCoding, Grouping,
-    Partition, NetworkPredictor, EffectPredictor, Network, Information, Layout, Joint, Scores,
+    Partition, NetworkPredictor, EffectPredictor, Network, Information, Layout, VcovEstimate, Scores,
     PanelScores, Partialled, HypothesisTest, Rules, records.GroupEffects,
 )  # fmt: skip
 
 
-def storable(contents: Contents, data: bool, model: bool) -> Contents:
-    settings = contents.settings
+def storable(record: FitRecord, data: bool, model: bool) -> FitRecord:
+    settings = record.settings
     if model and "learner" in settings.custom:
         raise CflstatError(
             "A learner of your own cannot be saved without pickle, which would let a file run"
@@ -48,9 +48,9 @@ def storable(contents: Contents, data: bool, model: bool) -> Contents:
     options = replace(settings.options, learner=None, partitioner=partitioner)
     settings = replace(settings, options=options)
     if not data:
-        contents = privacy.without_persons(contents)
+        record = privacy.without_persons(record)
         settings = replace(settings, formula=privacy.saved_formula(settings.formula, model))
-    return replace(contents, settings=settings, model=contents.model if model else None)
+    return replace(record, settings=settings, model=record.model if model else None)
 
 
 class _Sink(io.RawIOBase):
@@ -69,15 +69,15 @@ def dumps(record: object) -> bytearray:
     return sink.content
 
 
-def write(contents: Contents, path: PathLike) -> None:
+def write(record: FitRecord, path: PathLike) -> None:
     with replacing(path) as file:
-        archive.dump(contents, file)
+        archive.dump(record, file)
 
 
-def read(path: PathLike) -> Contents:
+def read(path: PathLike) -> FitRecord:
     try:
         with as_path(path).open("rb") as file:
-            return archive.load(file, repr(str(path)), Contents, RECORDS, UPGRADES)
+            return archive.load(file, repr(str(path)), FitRecord, RECORDS, UPGRADES)
     except OSError as error:
         raise CflstatError(
             f"Cannot open {str(path)!r}: {error.strerror}. Check the path."

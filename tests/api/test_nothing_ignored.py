@@ -136,7 +136,7 @@ def test_each_option_of_a_fit_changes_it_or_is_refused(data, base):
     def numbers(**options):
         fit = cs.cfl("y ~ x0 + x1", data, **base | options)
         effects = fit.effects().tidy().to_csv() if "treatment" in base | options else ""
-        return fit.profile().to_csv(), effects, fit._contents.description.information
+        return fit.profile().to_csv(), effects, fit.record.description.information
 
     assert set(FIT_OPTIONS) == set(inspect.signature(cs.cfl).parameters) - {"formula", "data"}
     usual = numbers()

@@ -14,7 +14,7 @@ from statsmodels.stats.multitest import multipletests
 import cflstat as cs
 from benchmarks.studies import FORMULA, Design, simulate
 from cflstat.data.sample import Sample
-from cflstat.infer.covariance import Joint, estimate_table
+from cflstat.infer.covariance import VcovEstimate, estimate_table
 from cflstat.infer.ratios import Moment, group_ratios
 from tests.conftest import make_trial
 
@@ -147,7 +147,7 @@ def test_ratio_influences_are_the_cluster_jackknife(seed, count):
 @given(st.lists(st.floats(-5, 5), min_size=2, max_size=6))
 def test_adjusted_p_values_match_holm_and_sidak(statistics):
     count = len(statistics)
-    joint = Joint(np.array(statistics), np.full(count, 40.0), ("",) * count, np.eye(count))
+    joint = VcovEstimate(np.array(statistics), np.full(count, 40.0), ("",) * count, np.eye(count))
     labels, raw = pd.DataFrame({"term": range(count)}), 2 * stats.t.sf(np.abs(statistics), 40)
     holm, max_t = (estimate_table(joint, labels, 0.95, a)["p_value"] for a in ("holm", "max-t"))
     np.testing.assert_allclose(holm, multipletests(raw, method="holm")[1])
@@ -205,7 +205,7 @@ def test_the_projection_of_a_step_on_its_covariate(trial_fit, trial):
 
 
 def test_macrostate_adjustment_is_a_regression_on_out_of_fold_dummies(trial_fit, trial):
-    design = pd.get_dummies(trial_fit._rows.out_of_fold, dtype=float).assign(d=trial["d"])
+    design = pd.get_dummies(trial_fit.record.rows.out_of_fold, dtype=float).assign(d=trial["d"])
     theirs = sm.OLS(trial["y"], design).fit(cov_type="HC1")
     ours = trial_fit.ate(method="macrostates", vcov="HC1")
     assert (ours.estimate, ours.std_error) == pytest.approx((theirs.params["d"], theirs.bse["d"]))

@@ -83,7 +83,7 @@ def test_a_factor_of_hundreds_of_levels_is_learned_without_dummies():
     data = pd.DataFrame({"town": town, "y": 2 * (town % 2) + rng.normal(size=len(town))})
     fit = cs.cfl("y ~ factor(town)", data)
     assert adjusted_rand_score(town % 2, fit.labels) > 0.97
-    assert fit._contents.model.encoder.means.size == 0
+    assert fit.record.model.encoder.means.size == 0
 
 
 def test_a_large_factor_of_noise_still_gives_the_k_asked_for():

@@ -16,7 +16,7 @@ from benchmarks.generator import draw_experiment
 from benchmarks.studies import FORMULA, Design, simulate
 from cflstat.data.column import Column
 from cflstat.data.sample import Sample
-from cflstat.infer.effects import Groups, Trial
+from cflstat.infer.effects import EffectEstimator, Groups
 from cflstat.infer.scores import Scores
 from tests.conftest import make_trial
 
@@ -54,10 +54,10 @@ def test_fixed_groups_get_the_textbooks_doubly_robust_estimates(seed):
     scores = Scores(y[None], np.column_stack([m0, m1])[None], d, np.column_stack([1 - e, e]), True)
     treatment = Column("d", 1.0 * d, ("0", "1"))
     sample = Sample(np.arange(rows), (), (), np.ones(rows), treatment=treatment)
-    trial = Trial(sample, scores, Groups(group, 3), "ATE")
+    trial = EffectEstimator(sample, scores, Groups(group, 3), "ATE")
     np.testing.assert_allclose(trial.effects().estimate, psi.groupby(group).mean())
-    np.testing.assert_allclose(trial.effects().joint().std_error, psi.groupby(group).sem())
-    np.testing.assert_allclose(trial.overall.joint().std_error, psi.sem())
+    np.testing.assert_allclose(trial.effects().with_vcov().std_error, psi.groupby(group).sem())
+    np.testing.assert_allclose(trial.overall.with_vcov().std_error, psi.sem())
     treated = (d * (y - m0) - (1 - d) * e / (1 - e) * (y - m0)).sum() / d.sum()
     assert replace(trial, estimand="ATT").overall.estimate == pytest.approx(treated)
 
@@ -158,7 +158,7 @@ def test_rows_beyond_the_training_draw_are_held_out_with_their_cluster(monkeypat
     )
     data["y"] = data["d"] * rng.normal(size=60)[site] + 0.1 * rng.normal(size=6_000)
     options = {"target": "effect", "learner": DecisionTreeRegressor(), "cluster": "site"}
-    rows = cs.cfl("y ~ x", data, **options, **KNOWN)._rows
+    rows = cs.cfl("y ~ x", data, **options, **KNOWN).record.rows
     assert (pd.Series(rows.out_of_fold).groupby(site).nunique() == 1).all()
     assert np.mean(rows.out_of_fold == rows.labels) < 0.6
 
@@ -168,7 +168,7 @@ def test_a_weak_signal_reaches_every_fold():
     levels = {"effect": "follows the baseline", "outcome": "symmetric", "signal": "weak"}
     study = draw_experiment(30, rows=30_000, assignment="rows", **levels)
     fit = cs.cfl(study.formula, study.data, seed=30, progress=False, **study.options)
-    assert fit._findings.agreement > 0.85
+    assert fit.record.findings.agreement > 0.85
     gaps = fit.effects().estimate - study.effects[:, 0] @ fit.membership
     assert (gaps.abs() < 3.5 * fit.effects().std_error).all()
 

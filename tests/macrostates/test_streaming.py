@@ -58,7 +58,7 @@ def test_sums_match_a_direct_calculation(fit, folder, large):
     np.testing.assert_allclose(fit.profile()[["y", "x1"]], groups[["y", "x1"]].mean())
 
     effects, truth = fit.effects(), groups["tau"].mean().to_numpy()
-    scored = groups.size().to_numpy() * (1 - fit._findings.learned_on / fit.nobs)
+    scored = groups.size().to_numpy() * (1 - fit.record.findings.learned_on / fit.nobs)
     np.testing.assert_allclose(effects.std_error, 2 / np.sqrt(scored), rtol=0.06)
     assert (np.abs(effects.estimate - truth) < 3.5 * effects.std_error).all()
     assert abs(fit.ate().estimate - used["tau"].mean()) < 3.5 * fit.ate().std_error
@@ -102,8 +102,8 @@ def test_whole_clusters_are_set_aside_and_widen_the_errors(large):
     data = large.assign(site=site, d=arm, y=arm + rng.normal(size=100)[site] + large["x2"])
     table = dd.from_pandas(data, 3)
     fit = cs.cfl("y ~ x1 + x2", table, **DESIGN | {"cluster": "site", "target": "outcome"})
-    aside = draw_learning_rows(table, fit._contents.settings).table.series("site").unique()
-    assert fit._findings.learned_on == data["site"].isin(aside).sum()
+    aside = draw_learning_rows(table, fit.record.settings).table.series("site").unique()
+    assert fit.record.findings.learned_on == data["site"].isin(aside).sum()
     means = data[~data["site"].isin(aside)].groupby("site")[["d", "y"]].mean().groupby("d")["y"]
     assert fit.ate().std_error == pytest.approx(np.sqrt((means.sem() ** 2).sum()), rel=0.2)
 

@@ -176,8 +176,8 @@ def test_a_formula_of_format_1_keeps_the_meaning_that_it_was_fitted_with():
     )
     assert fit.predict(data).to_list() == data["label"].to_list()
     assert fit.predict(data[:3]).to_list() == data["label"][:3].to_list()
-    columns = fit._contents.settings.formula.covariate_columns(Table(data))
-    for now, then in zip(columns, fit._contents.rows.sample.covariates, strict=True):
+    columns = fit.record.settings.formula.covariate_columns(Table(data))
+    for now, then in zip(columns, fit.record.rows.sample.covariates, strict=True):
         assert now.name == then.name
         if then.levels is None:
             np.testing.assert_allclose(now.values, then.values, atol=1e-12)

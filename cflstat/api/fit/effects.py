@@ -3,285 +3,263 @@
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from cflstat._base.errors import CflstatError, CflstatWarning, fraction, listing, one_of
+from cflstat._base.errors import CflstatError, CflstatWarning, fraction, one_of
 from cflstat._base.limits import MAX_GROUPS
+from cflstat._base.reasons import first_reason
 from cflstat._base.runtime import one_thread
 from cflstat._base.spelling import arg
-from cflstat.api.fit.base import Fitted
+from cflstat.api.fit.state import FitState
+from cflstat.api.results import summarise
 from cflstat.data import provenance
-from cflstat.data.column import Column, label
+from cflstat.data.column import Column
 from cflstat.data.formula.options import named_columns, named_sources
 from cflstat.data.groups import group_names, read_groups
 from cflstat.data.table import Table
-from cflstat.infer.comparisons import Layout, equality_test
-from cflstat.infer.covariance import Joint, exponentiated, summarise
-from cflstat.infer.effects import Groups, Trial, log_ratios, macrostate_adjusted
-from cflstat.macrostates.findings import group_effects, layout_of
-from cflstat.macrostates.records import SAME_EFFECT, GroupEffects
+from cflstat.infer.covariance import VcovEstimate
+from cflstat.infer.effects import EffectEstimator
+from cflstat.infer.groups import Groups
+from cflstat.infer.hypotheses import equality_test
+from cflstat.infer.intervals import exponentiated
+from cflstat.infer.layout import Layout
+from cflstat.infer.population import GroupEffects
+from cflstat.infer.relative import log_ratios
+from cflstat.infer.stratification import macrostate_adjusted
 from cflstat.report import wording
-from cflstat.report.results import Estimates, Validation
+from cflstat.report.designs import estimand_name, estimand_sentence
+from cflstat.report.reasons import reason_text
+from cflstat.report.results import Estimates, HypothesisTest, Validation
 
-Names = str | Sequence[str]
-SCALES = ("difference", "ratio", "relative")
+type Names = str | Sequence[str]
 
 
-class EffectQuestions(Fitted):
-    @property
-    def membership(self) -> pd.DataFrame:
-        """Rows by macrostates: each row's weight in each effect. Every column sums to 1."""
-        return self.membership_for(None)
+def membership(fit: FitState, arm: object) -> pd.DataFrame:
+    estimator, rows = fit.estimator, fit.rows
+    values = np.full((len(rows.index), fit.k), np.nan)
+    values[rows.sample.rows] = estimator.membership(None if arm is None else fit.treated_arm(arm))
+    return pd.DataFrame(values, rows.index, pd.RangeIndex(1, fit.k + 1, name="macrostate"))
 
-    def membership_for(self, arm: object) -> pd.DataFrame:
-        """The weights for one arm's effects. With an estimated propensity they differ by arm."""
-        trial, rows = self._trial, self._rows
-        values = np.full((len(rows.index), trial.k), np.nan)
-        values[rows.sample.rows] = trial.membership(None if arm is None else self._arm(arm))
-        return pd.DataFrame(values, rows.index, pd.RangeIndex(1, trial.k + 1, name="macrostate"))
 
-    @property
-    def scores(self) -> pd.DataFrame:
-        """Rows by contrasts: doubly robust scores, whose weighted mean is `ate("ATE")`.
+def scores(fit: FitState) -> pd.DataFrame:
+    findings, rows = fit.findings, fit.rows
+    ate = findings.overall["ATE"]
+    if np.isnan(ate.estimate).any():
+        reason = reason_text(first_reason(*ate.withheld))
+        warnings.warn(f"The scores are unreliable: {reason}.", CflstatWarning, stacklevel=3)
+    blocks = findings.layout.labels([""])
+    names = blocks["contrast"]
+    if len(findings.layout.outcomes) > 1:
+        names = blocks["outcome"] + ": " + names
+    values = np.full((len(rows.index), len(names)), np.nan)
+    values[rows.sample.rows] = fit.estimator.row_scores().T
+    return pd.DataFrame(values, rows.index, names.to_list())
 
-        Their mean in any group fixed in advance estimates its ATE. With `instrument` or `absorb`
-        they are the linearised terms of a ratio, so use `effects(by=)` for groups. After a match,
-        their mean under its weights is the match's estimand.
-        """
-        findings, rows = self._findings, self._rows
-        if np.isnan(findings.averages["ATE"].estimate).any():
-            reason = next(filter(None, findings.averages["ATE"].withheld))
-            warnings.warn(f"The scores are unreliable: {reason}.", CflstatWarning, stacklevel=2)
-        blocks = findings.layout.labels([""])
-        names = blocks["contrast"]
-        if len(findings.layout.outcomes) > 1:
-            names = blocks["outcome"] + ": " + names
-        values = np.full((len(rows.index), len(names)), np.nan)
-        values[rows.sample.rows] = self._trial.row_scores().T
-        return pd.DataFrame(values, rows.index, names.to_list())
 
-    def effects(
-        self,
-        outcome: Names | None = None,
-        *,
-        by: Any = None,
-        estimand: str | None = None,
-        scale: str = "difference",
-        adjust: str = "none",
-        level: float = 0.95,
-        data: Any = None,
-    ) -> Estimates:
-        """The treatment's effect in each macrostate, with its rows, share and control mean.
+def effects(
+    fit: FitState,
+    outcome: Names | None = None,
+    by: Any = None,
+    estimand: str | None = None,
+    scale: str = "difference",
+    adjust: str = "none",
+    level: float = 0.95,
+    data: Any = None,
+) -> Estimates:
+    findings, estimand = fit.findings, _estimand(fit, estimand)
+    as_ratio = one_of("scale", scale, ("difference", "ratio", "relative")) != "difference"
+    notes = [estimand_sentence(fit.settings.design.estimand(estimand))]
+    as_fitted = outcome is None and by is None
+    if as_fitted:
+        fit.check_data(data)
 
-        Args:
-            outcome: Further outcomes.
-            by: Your own groups in place of the macrostates, fixed before outcomes were seen: a
-                column, an expression, several of either to cross, or one value for each row.
-            estimand: "ATE", "ATT" or "overlap". By default the fit's own.
-            scale: "difference", "ratio" (the risk ratio of a binary outcome) or "relative" (the
-                ratio less 1).
-            adjust: "none", "holm" or "max-t".
-        """
-        findings, estimand = self._findings, self._estimand(estimand)
-        ratio = one_of("scale", scale, SCALES) != "difference"
-        contents, labels, what = self._contents, findings.layout.macrostates(), "macrostate"
-        notes = [wording.estimand(contents.settings.study, estimand)]
-        if outcome is None and by is None:
-            self._check_data(data)
-        if outcome is None and by is None and not ratio and estimand in findings.effects:
-            found, sizes = findings.effects[estimand], contents.description.sizes
-            notes += wording.learned_groups(findings, contents.settings.target)
-        else:
-            trial = replace(self._trial, estimand=estimand)
-            factor = None if by is None else self._own_groups(by, outcome, data, notes)
-            if factor is not None:
-                trial = replace(trial, groups=Groups(factor.codes, len(factor.levels or ())))
-            trial = self._for_outcome(trial, outcome, data, notes)
-            with one_thread():
-                found = group_effects(trial, log_ratios(trial) if ratio else trial.effects())
-            sizes, labels = trial.groups.sizes, layout_of(trial).macrostates()
-            if factor is not None:
-                what, labels = "group", layout_of(trial).named(factor.name, factor.levels or ())
-                notes.append(wording.equal_effects(equality_test(found.joint, trial.k, "")))
-        title = f"Effect in each {what}" + (f", {scale} to the control mean" if ratio else "")
-        result = summarise(found.joint, labels, self._titled(title, estimand), level, notes, adjust)
-        result = self._described(result, found, sizes, estimand)
-        return exponentiated(result, less=float(scale == "relative")) if ratio else result
-
-    def ate(
-        self,
-        estimand: str | None = None,
-        *,
-        method: str = "doubly robust",
-        outcome: Names | None = None,
-        vcov: str | None = None,
-        level: float = 0.95,
-        data: Any = None,
-    ) -> Estimates:
-        """The overall effect: on everyone ("ATE"), the treated ("ATT") or with "overlap" weights.
-
-        By default the estimand is the fit's own, to which `effects` average. method="macrostates"
-        regresses on macrostate dummies in place of the covariates, with the errors of `vcov`.
-        """
-        findings = self._findings
-        regression = one_of("method", method, ("doubly robust", "macrostates")) == "macrostates"
-        if regression and estimand not in (None, "ATE"):
-            raise CflstatError(
-                "A regression on macrostates sets its own weights, so it has one estimand. Leave"
-                f" {arg('estimand')} out."
-            )
-        if vcov is not None and not regression:
-            raise CflstatError(
-                f"{arg('vcov')} applies to {arg('method', 'macrostates')} only. Leave it out."
-            )
-        if outcome is None:
-            self._check_data(data)
-        stored_ate = estimand is None and findings.from_release_0_1
-        estimand = self._estimand("ATE" if stored_ate else estimand)
-        notes = [wording.MACROSTATE_ADJUSTMENT] if regression else []
-        layout, joint = findings.layout, findings.averages[estimand]
-        if regression or outcome is not None:
-            trial = self._for_outcome(replace(self._trial, estimand=estimand), outcome, data, notes)
-            with one_thread():
-                joint = macrostate_adjusted(trial, vcov) if regression else trial.overall.joint()
-            layout = layout_of(trial)
-        if regression:
-            name = "macrostate-adjusted effect"
-            result = summarise(joint, layout.labels([name]), "Overall effect", level, notes)
-            return result.with_columns(estimand=name)
-        return self._overall(joint, layout, "Overall effect", estimand, level, notes)
-
-    def validate(self, data: Any, *, level: float = 0.95) -> Validation:
-        """The effects of these macrostates, frozen, on fresh rows from a study of the same design.
-
-        `data` needs the fit's outcome, covariates and design columns. For a fit to a match, it is
-        a match of the fresh rows. The table sets the fit's own estimates beside the new ones.
-        """
-        findings, model = self._findings, self._model
-        fraction("level", level)
-        from cflstat.macrostates.validation import fresh_trial  # loads torch
-
+    if as_fitted and not as_ratio and estimand in findings.by_macrostate:
+        in_groups, sizes = findings.by_macrostate[estimand], fit.record.description.sizes
+        labels = findings.layout.macrostates()
+        notes += wording.learned_groups(findings, fit.settings.from_effects)
+    else:
+        estimator, factor = fit.estimator.for_estimand(estimand), None
+        if by is not None:
+            factor = _own_groups(fit, by, outcome, data)
+            notes += wording.in_no_group(int(factor.missing.sum()), factor.name)
+            estimator = replace(estimator, groups=Groups(factor.codes, len(factor.levels or ())))
+        if outcome is not None:
+            estimator, note = _for_outcome(fit, estimator, outcome, data)
+            notes.append(note)
         with one_thread():
-            trial, account = fresh_trial(self._contents, model, findings, data)
-            found, overall = group_effects(trial, trial.effects()), trial.overall.joint()
-        layout, estimand = findings.layout, findings.estimand
-        test = equality_test(found.joint, self.k, SAME_EFFECT)
-        notes = (f"New rows: {account}.", wording.VALIDATION, wording.equal_effects(test))
-        title = self._titled("Effect in each macrostate, on fresh rows")
-        result = summarise(found.joint, layout.macrostates(), title, level, notes)
-        result = self._described(result, found, trial.groups.sizes, estimand).with_columns(
-            fitted_estimate=findings.joint.estimate, fitted_std_error=findings.joint.std_error
+            estimates = log_ratios(estimator) if as_ratio else estimator.effects()
+            in_groups = estimator.described(estimates)
+        sizes, labels = estimator.groups.sizes, estimator.layout.macrostates()
+        if factor is not None:
+            labels = estimator.layout.named(factor.name, factor.levels or ())
+            notes.append(wording.equal_effects(equality_test(in_groups.effects, estimator.k)))
+
+    title = "Effect in each macrostate" if by is None else "Effect in each group"
+    if as_ratio:
+        title += f", {scale} to the control mean"
+    result = summarise(in_groups.effects, labels, fit.titled(title, estimand), level, notes, adjust)
+    result = _with_population(fit, result, in_groups, sizes, estimand)
+    if not as_ratio:
+        return result
+    minus = 1.0 if scale == "relative" else 0.0
+    table, vcov = exponentiated(result.tidy(), result.covariance.to_numpy(), minus)
+    return replace(result, _table=table, _covariance=vcov)
+
+
+def ate(
+    fit: FitState,
+    estimand: str | None = None,
+    method: str = "doubly robust",
+    outcome: Names | None = None,
+    vcov: str | None = None,
+    level: float = 0.95,
+    data: Any = None,
+) -> Estimates:
+    findings = fit.findings
+    if one_of("method", method, ("doubly robust", "macrostates")) == "macrostates":
+        return _macrostate_adjusted(fit, estimand, outcome, vcov, level, data)
+    if vcov is not None:
+        raise CflstatError(
+            f"{arg('vcov')} applies to {arg('method', 'macrostates')} only. Leave it out."
         )
-        whole = self._overall(overall, layout, "Overall effect, on fresh rows", estimand, level)
-        return Validation(**vars(result), overall=whole, interaction_test=test)
+    if estimand is None and findings.from_release_0_1:
+        estimand = "ATE"  # what that release gave
+    estimand = _estimand(fit, estimand)
+    if outcome is None:
+        fit.check_data(data)
+        return _overall(fit, findings.overall[estimand], findings.layout, estimand, level)
+    estimator, note = _for_outcome(fit, fit.estimator.for_estimand(estimand), outcome, data)
+    with one_thread():
+        overall = estimator.overall.with_vcov()
+    return _overall(fit, overall, estimator.layout, estimand, level, notes=[note])
 
-    @cached_property
-    def _trial(self) -> Trial:
-        estimand, rows = self._findings.estimand, self._rows
-        assert rows.scores is not None
-        return Trial(rows.sample, rows.scores, self._groups, estimand)
 
-    def _estimand(self, estimand: str | None) -> str:
-        if estimand is None:
-            return self._findings.estimand
-        if self._contents.settings.study.absorb and estimand != "ATE":
+def validate(fit: FitState, data: Any, level: float) -> Validation:
+    findings, model = fit.findings, fit.model
+    fraction("level", level)
+    from cflstat.macrostates.validation import on_fresh_rows  # loads torch
+
+    with one_thread():
+        estimator, account = on_fresh_rows(fit.record, model, findings, data)
+        in_groups = estimator.described(estimator.effects())
+        overall = estimator.overall.with_vcov()
+    layout, estimand = findings.layout, findings.estimand
+    test = equality_test(in_groups.effects, fit.k)
+    notes = (f"New rows: {account}.", wording.VALIDATION, wording.equal_effects(test))
+    title = fit.titled("Effect in each macrostate, on fresh rows")
+    result = summarise(in_groups.effects, layout.macrostates(), title, level, notes)
+    result = _with_population(fit, result, in_groups, estimator.groups.sizes, estimand)
+    result = result.with_columns(
+        fitted_estimate=findings.effects.estimate, fitted_std_error=findings.effects.std_error
+    )
+    return Validation(
+        **vars(result),
+        overall=_overall(fit, overall, layout, estimand, level, "Overall effect, on fresh rows"),
+        interaction_test=HypothesisTest.of(wording.SAME_EFFECT, test),
+    )
+
+
+def require_pretreatment(
+    fit: FitState, names: Names, table: Table, other_outcomes: Sequence[str] = ()
+) -> None:
+    formula, study = fit.settings.formula, fit.settings.study
+    outcomes = (*formula.outcomes, *formula.own_outcome_sources, *other_outcomes)
+    for name in named_sources(names, table):
+        if name in (study.treatment, study.instrument, *outcomes):
             raise CflstatError(
-                "Absorbed effects set their own weights, so there is one estimand. Leave"
-                f" {arg('estimand')} out."
+                f"{name!r} is no pre-treatment covariate: it is the treatment, the instrument"
+                " or part of the outcome. Leave out whatever reads it."
             )
-        one_of("estimand", estimand, self._findings.averages)
-        matched_for = self._contents.settings.study.estimand
-        if matched_for is not None and estimand not in (matched_for, "overlap"):
-            raise CflstatError(
-                f"These rows were matched for the estimand {matched_for!r}, so they cannot give"
-                f" the {estimand}. Match again with {arg('estimand', estimand)}, or leave"
-                f" {arg('estimand')} out."
-            )
-        return estimand
 
-    def _titled(self, title: str, estimand: str | None = None) -> str:
-        study = self._contents.settings.study
-        return f"{title} ({wording.estimand_title(study, estimand or self._findings.estimand)})"
 
-    def _for_outcome(
-        self, trial: Trial, outcome: Names | None, data: Any, notes: list[str]
-    ) -> Trial:
-        if outcome is None:
-            return trial
-        from cflstat.macrostates.followups import trial_for
+def _estimand(fit: FitState, name: str | None) -> str:
+    if name is None:
+        return fit.findings.estimand
+    return fit.settings.design.checked_estimand(name)
 
-        columns = named_columns(outcome, self._table_or(data))
-        with one_thread():
-            trial, account = trial_for(trial, self._contents.settings, columns)
-        notes.append(f"Rows of the fit: {account}.")
-        return trial
 
-    def _own_groups(self, by: Any, outcome: Names | None, data: Any, notes: list[str]) -> Column:
-        table, formula = self._table_or(data), self._contents.settings.formula
-        factor = read_groups(by, table, "by").take(self._rows.sample.rows).as_factor()
-        others = [] if outcome is None else named_sources(outcome, table)
-        others = [name for name in others if name not in formula.covariate_sources]
-        if names := group_names(by, table):
-            self._require_pretreatment(names, table, others)
-        provenance.refuse_final_labels(
-            by, table, formula.outcome_sources if outcome is None else others
+def _macrostate_adjusted(
+    fit: FitState,
+    estimand: str | None,
+    outcome: Names | None,
+    vcov: str | None,
+    level: float,
+    data: Any,
+) -> Estimates:
+    if estimand not in (None, "ATE"):
+        raise CflstatError(
+            "A regression on macrostates sets its own weights, so it has one estimand. Leave"
+            f" {arg('estimand')} out."
         )
-        if not 0 < len(factor.levels or ()) <= MAX_GROUPS:
-            raise CflstatError(
-                f"{arg('by')} forms {len(factor.levels or ()):,} groups; it must form 1 to"
-                f" {MAX_GROUPS}. Split a number at a threshold, or cut it into ranges."
-            )
-        if lacking := int(factor.missing.sum()):
-            notes.append(f"{lacking:,} rows that lack {factor.name} are in no group.")
-        return factor
+    estimator = fit.estimator.for_estimand(_estimand(fit, estimand))
+    notes = [wording.MACROSTATE_ADJUSTMENT]
+    if outcome is None:
+        fit.check_data(data)
+    else:
+        estimator, note = _for_outcome(fit, estimator, outcome, data)
+        notes.append(note)
+    with one_thread():
+        estimates = macrostate_adjusted(estimator, vcov)
+    name = "macrostate-adjusted effect"
+    result = summarise(estimates, estimator.layout.labels([name]), "Overall effect", level, notes)
+    return result.with_columns(estimand=name)
 
-    def _require_pretreatment(self, names: Names, table: Table, also: Sequence[str] = ()) -> None:
-        formula, study = self._contents.settings.formula, self._contents.settings.study
-        outcomes = formula.own_outcome_sources
-        late = {study.treatment, study.instrument, *formula.outcomes, *outcomes, *also}
-        for name in named_sources(names, table):
-            if name in late:
-                raise CflstatError(
-                    f"{name!r} is no pre-treatment covariate: it is the treatment, the instrument"
-                    " or part of the outcome. Leave out whatever reads it."
-                )
 
-    def _described(
-        self, result: Estimates, found: GroupEffects, sizes: np.ndarray, estimand: str
-    ) -> Estimates:
-        """With the columns that say whom each effect is about."""
-        return result.with_columns(
-            estimand=wording.estimand_name(self._contents.settings.study, estimand),
-            n=np.resize(sizes, len(found.shares)),
-            share=found.shares,
-            control_mean=found.control_means,
+def _for_outcome(
+    fit: FitState, estimator: EffectEstimator, outcome: Names, data: Any
+) -> tuple[EffectEstimator, str]:
+    """With a note on the rows that have it."""
+    from cflstat.macrostates.followups import for_outcomes
+
+    columns = named_columns(outcome, fit.table_or(data))
+    with one_thread():
+        estimator, account = for_outcomes(estimator, fit.settings, columns)
+    return estimator, f"Rows of the fit: {account}."
+
+
+def _own_groups(fit: FitState, by: Any, outcome: Names | None, data: Any) -> Column:
+    table, formula = fit.table_or(data), fit.settings.formula
+    factor = read_groups(by, table, "by").take(fit.rows.sample.rows).as_factor()
+    others = [] if outcome is None else named_sources(outcome, table)
+    others = [name for name in others if name not in formula.covariate_sources]
+    if names := group_names(by, table):
+        require_pretreatment(fit, names, table, others)
+    provenance.refuse_final_labels(
+        by, table, formula.outcome_sources if outcome is None else others
+    )
+    count = len(factor.levels or ())
+    if not 0 < count <= MAX_GROUPS:
+        raise CflstatError(
+            f"{arg('by')} forms {count:,} groups; it must form 1 to {MAX_GROUPS}. Split a number at"
+            " a threshold, or cut it into ranges."
         )
+    return factor
 
-    def _overall(
-        self,
-        joint: Joint,
-        layout: Layout,
-        title: str,
-        estimand: str,
-        level: float,
-        notes: Sequence[str] = (),
-    ) -> Estimates:
-        name = wording.estimand_name(self._contents.settings.study, estimand)
-        result = summarise(
-            joint, layout.labels([name]), self._titled(title, estimand), level, notes
-        )
-        return result.with_columns(estimand=name)
 
-    def _arm(self, arm: object) -> int:
-        arms = self._findings.layout.arms
-        if arm is None and len(arms) == 2:
-            return 1
-        if label(arm) not in arms[1:]:
-            raise CflstatError(
-                f"Name a treated arm with {arg('arm')}, one of {listing(arms[1:], 12)}."
-            )
-        return arms.index(label(arm))
+def _with_population(
+    fit: FitState, result: Estimates, in_groups: GroupEffects, sizes: np.ndarray, estimand: str
+) -> Estimates:
+    """With the columns that say whom each effect is about."""
+    return result.with_columns(
+        estimand=estimand_name(fit.settings.design.estimand(estimand)),
+        n=np.resize(sizes, len(in_groups.shares)),
+        share=in_groups.shares,
+        control_mean=in_groups.control_means,
+    )
+
+
+def _overall(
+    fit: FitState,
+    estimates: VcovEstimate,
+    layout: Layout,
+    estimand: str,
+    level: float,
+    title: str = "Overall effect",
+    notes: Sequence[str] = (),
+) -> Estimates:
+    name = estimand_name(fit.settings.design.estimand(estimand))
+    result = summarise(estimates, layout.labels([name]), fit.titled(title, estimand), level, notes)
+    return result.with_columns(estimand=name)

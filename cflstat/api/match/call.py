@@ -26,6 +26,8 @@ from cflstat.matching.design import Design, common_support, subclassify
 from cflstat.matching.inputs import read_inputs
 from cflstat.matching.pairing import Pool, pair, whiten
 from cflstat.matching.plan import Plan, check_plan
+from cflstat.matching.record import MatchRecord
+from cflstat.matching.source import ScoreSource, Source
 
 
 def match(
@@ -129,7 +131,9 @@ def match(
                 matrix = inputs.regressors.written_out(slice(None))[1:].T
             design = _design(sample, plan, score, chance, inputs.strata, matrix, bounded)
 
-    result = Match(changed(inputs, source=source), design, tuple(one_arm_levels(sample)))
+    result = Match(
+        MatchRecord(changed(inputs, source=source), design, tuple(one_arm_levels(sample)))
+    )
     for caution in result.cautions:
         warnings.warn(caution, CflstatWarning, stacklevel=2)
     return result
@@ -156,21 +160,21 @@ def _own_scores(distance: Any, table: Table) -> Column | None:
 
 def _scores(
     distance: Any, own: Column | None, x: propensity.Regressors, sample: Sample, plan: Plan
-) -> tuple[np.ndarray | None, np.ndarray | None, str]:
+) -> tuple[np.ndarray | None, np.ndarray | None, ScoreSource | None]:
     """The score on the matching scale, the chance of treatment, and where they came from."""
     treated, odds = sample.arm == 1, None
     if own is not None:
-        chance, source = own.values, "the given scores"
+        chance, source = own.values, ScoreSource(Source.GIVEN)
     elif not isinstance(distance, str):
         chance, crossed = propensity.classifier_chances(
             distance, x, sample, stream(plan.seed, "score")
         )
-        source = type(distance).__name__ + ", cross-fitted because it overfits" * crossed
+        source = ScoreSource(Source.CLASSIFIER, type(distance).__name__, crossed)
     elif distance == "mahalanobis":
-        return None, None, ""
+        return None, None, None
     else:
         odds = propensity.logit_odds(x, treated, sample.weights)
-        chance, source = expit(odds.clip(-35, 35)), propensity.LOGIT
+        chance, source = expit(odds.clip(-35, 35)), ScoreSource(Source.LOGIT)
     if plan.method in ("ipw", "overlap") or plan.scale == "logit":
         if outside := int(((chance <= 0) | (chance >= 1)).sum()):
             raise CflstatError(

@@ -7,13 +7,15 @@ import numpy as np
 
 from cflstat.data.disclosure import people_of, pooled, rests_on_few, with_rare_levels
 from cflstat.data.sample import Sample
+from cflstat.designs.design import Assumption
 from cflstat.matching.design import Design
 from cflstat.matching.inputs import Inputs
 from cflstat.matching.plan import Plan
-from cflstat.report import figures, methods, summary, wording
+from cflstat.report import figures, methods, summary
+from cflstat.report import matching as words
 from cflstat.report.chart import Chart
 from cflstat.report.results import Balance, Estimates
-from cflstat.report.sheets import Sheet, facts, sheet_of
+from cflstat.report.sheets import Sheet, facts
 
 
 def heading(inputs: Inputs, plan: Plan, estimand: str) -> Sheet:
@@ -22,7 +24,8 @@ def heading(inputs: Inputs, plan: Plan, estimand: str) -> Sheet:
         "Formula": inputs.formula.text,
         "Treatment": f"{study.treatment}: {treated} against control arm {control}",
         "Method": _method(inputs, plan),
-        "Score": inputs.source and f"{inputs.source}, on the {plan.scale} scale",
+        "Score": inputs.source
+        and f"{words.score_source(inputs.source)}, on the {plan.scale} scale",
         "Estimand": estimand,
         "Rows": str(inputs.account),
         "Weights": study.weights,
@@ -62,11 +65,18 @@ def page(
     )
     sections: dict[str, document.Section] = {
         "The study": printed[:1],
-        "Effects": [] if effect is None else [sheet_of(effect)],
-        "Balance": [sheet_of(balance), figures.love(balance.tidy())],
+        "Effects": [] if effect is None else [effect.sheet()],
+        "Balance": [balance.sheet(), figures.love(balance.tidy())],
         "Overlap": [] if design.score is None else [overlap(inputs, design, design.score)],
         "Account of rows": [summary.account(inputs.account), *printed[1:]],
-        "Assumptions": [Sheet("", notes=methods.assumptions(inputs.study)[:-1])],
+        "Assumptions": [
+            Sheet(
+                "",
+                notes=methods.causal_assumptions(
+                    [Assumption.UNCONFOUNDEDNESS_AND_OVERLAP], inputs.study
+                ),
+            )
+        ],
         "Methods": [Sheet("", notes=[paragraph])],
         "Seed and versions": [document.versions(design.plan.seed)],
     }
@@ -87,4 +97,4 @@ def _personal_rows(sample: Sample) -> list[str]:
 
 
 def _method(inputs: Inputs, plan: Plan) -> str:
-    return wording.matching_method(plan, inputs.strata.name if inputs.strata else None)
+    return words.matching_method(plan, inputs.strata.name if inputs.strata else None)

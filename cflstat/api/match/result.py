@@ -10,9 +10,11 @@ import pandas as pd
 from cflstat._base.errors import CflstatError, fraction, one_of, whole_number
 from cflstat._base.files import PathLike, replacing
 from cflstat._base.limits import MAX_DRAWS, MAX_GROUPS
+from cflstat._base.notes import MatchedFor
 from cflstat._base.runtime import one_thread, stream
 from cflstat._base.spelling import arg, either, literal
 from cflstat.api.match import display
+from cflstat.api.results import summarise, summarise_resamples
 from cflstat.data import provenance
 from cflstat.data.column import Column
 from cflstat.data.disclosure import pooled_outcome
@@ -21,22 +23,24 @@ from cflstat.data.formula.options import named_columns, named_sources
 from cflstat.data.formula.syntax import quote
 from cflstat.data.groups import read_groups
 from cflstat.data.matched import MatchedSample
-from cflstat.data.sample import checked_outcome
+from cflstat.data.sample import checked_outcome, measures_of
 from cflstat.data.table import unused_name
-from cflstat.infer.bootstrap import bootstrap
-from cflstat.infer.comparisons import Layout
-from cflstat.infer.covariance import side_by_side, summarise
+from cflstat.infer.bootstrap import unit_bootstrap
+from cflstat.infer.covariance import stack
+from cflstat.infer.layout import Layout
 from cflstat.matching import account
 from cflstat.matching.balance import balance_table
 from cflstat.matching.bounds import SignedRanks
-from cflstat.matching.design import Design
 from cflstat.matching.effects import Estimator
-from cflstat.matching.inputs import Inputs
-from cflstat.matching.propensity import LOGIT, Regressors
+from cflstat.matching.propensity import Regressors
+from cflstat.matching.record import MatchRecord
+from cflstat.matching.source import ScoreSource, Source
 from cflstat.report import figures, wording
+from cflstat.report import matching as words
 from cflstat.report.chart import Chart
+from cflstat.report.notes import note_texts
 from cflstat.report.results import Balance, Bounds, Estimates, Report, Shown
-from cflstat.report.sheets import Sheet, sheet_of
+from cflstat.report.sheets import Sheet
 
 Names = str | Sequence[str]
 
@@ -44,11 +48,12 @@ Names = str | Sequence[str]
 class Match(Shown):
     """Matched or weighted rows. Print it for the method, the estimand and the rows lost."""
 
-    def __init__(self, inputs: Inputs, design: Design, cautions: tuple[str, ...]) -> None:
-        self._inputs, self._design, self._given_cautions = inputs, design, cautions
+    def __init__(self, record: MatchRecord) -> None:
+        self.record = record
+        self._inputs, self._design = inputs, design = record.inputs, record.design
         plan = design.plan
-        self._shortfalls = tuple(account.shortfalls(design, inputs.strata))
-        self.cautions = (*cautions, *account.overlap_cautions(design))
+        self._shortfalls = note_texts(account.shortfalls(design, inputs.strata))
+        self.cautions = note_texts((*record.cautions, *account.overlap_cautions(design)))
         if not (plan.engine or inputs.strata or plan.calipers) and plan.discard == "none":
             self.cautions += self._shortfalls  # nothing that the user asked for explains them
 
@@ -80,9 +85,9 @@ class Match(Shown):
     @property
     def data(self) -> Any:
         """The matched rows, with `weights` (times sampling weights), `distance`, `subclass`."""
-        return self._inputs.table.extract(*self._matched_columns())
+        return self._inputs.table.extract(*self.matched_columns())
 
-    def _matched_columns(self) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+    def matched_columns(self) -> tuple[np.ndarray, dict[str, np.ndarray]]:
         design, inputs = self._design, self._inputs
         matched = np.flatnonzero(design.weights > 0)
         rows, extra = inputs.sample.rows[matched], {"weights": design.weights[matched]}
@@ -149,7 +154,10 @@ class Match(Shown):
         """
         design, inputs = self._design, self._inputs
         measures = self._outcomes(outcome)
-        weighted = inputs.source == LOGIT and design.plan.method in ("ipw", "overlap")
+        weighted = inputs.source == ScoreSource(Source.LOGIT) and design.plan.method in (
+            "ipw",
+            "overlap",
+        )
         logit, adjusters = inputs.regressors if weighted else None, self._adjusters(adjust)
         estimator = Estimator(inputs.sample, inputs.regressors, logit, adjusters)
         groups, terms, columns = [np.ones(len(design.treated), bool)], [self.estimand], {}
@@ -162,24 +170,24 @@ class Match(Shown):
         cells = [(design.within(rows & ~y.missing), y.values) for y in measures for rows in groups]
         with one_thread():
             found, biases = zip(*(estimator.estimate(*cell) for cell in cells), strict=True)
-        estimates, used = side_by_side(found), design.weights > 0
+        estimates, used = stack(found), design.weights > 0
         notes = [
-            wording.matching_errors(design.plan, inputs.study.cluster, adjusters is not None),
+            words.matching_errors(design.plan, inputs.study.cluster, adjusters is not None),
             *self._shortfalls,
-            *wording.imbalances(labels["term"], biases),
-            *wording.lost_outcomes({y.name: int((y.missing & used).sum()) for y in measures}),
+            *words.imbalances(labels["term"], biases),
+            *words.lost_outcomes({y.name: int((y.missing & used).sum()) for y in measures}),
         ]
         if design.plan.coarse and adjusters is None:
             counted = [one.bias is not None or not one.usable[0] for one in found]
-            notes.insert(1, wording.matching_bias(labels["term"], counted))
+            notes.insert(1, words.matching_bias(labels["term"], counted))
         if draws is None:
-            return summarise(estimates.joint(), labels, title, level, notes)
+            return summarise(estimates.with_vcov(), labels, title, level, notes)
         draws = whole_number("draws", draws, 20, MAX_DRAWS)
         active = replace(estimates, influence=estimates.influence[estimates.influence.any(axis=1)])
         rng = stream(design.plan.seed, "bootstrap")
         with one_thread():
-            result = bootstrap(active, labels, title, "linear terms", draws, level, rng)
-        return replace(result, notes=(*result.notes, *notes))
+            resamples = unit_bootstrap(active, labels, draws, level, rng)
+        return summarise_resamples(resamples, title, "linear terms", level, notes)
 
     def rosenbaum(
         self,
@@ -216,7 +224,7 @@ class Match(Shown):
             [(float(g), *ranks.p_range(g)) for g in gammas], columns=["gamma", "p_low", "p_high"]
         )
         tipping = ranks.tipping_point(fraction("alpha", alpha))
-        note = wording.rosenbaum(measures[0].name, ranks.raises, tipping, alpha)
+        note = words.rosenbaum(measures[0].name, ranks.raises, tipping, alpha)
         return Bounds("Rosenbaum bounds", table, (self._contrast, note), tipping_point=tipping)
 
     def plot(self, kind: str = "love", *, ax: Any = None) -> Any:
@@ -235,12 +243,12 @@ class Match(Shown):
                 f" {arg('adjust')} out."
             )
         with replacing(path) as file:
-            file.write(self._page(None if outcome is None else self.effect(outcome, adjust=adjust)))
+            file.write(self.page(None if outcome is None else self.effect(outcome, adjust=adjust)))
 
     def sheets(self, most: int | None = None) -> list[Sheet]:
         notes = dict.fromkeys((*self._shortfalls, *self.cautions))
         heading = display.heading(self._inputs, self._design.plan, self.estimand)
-        return [heading, sheet_of(self.account()).noting(*notes)]
+        return [heading, self.account().sheet().noting(*notes)]
 
     def tables(self) -> list[Sheet]:
         return self.balance().tables()
@@ -250,7 +258,7 @@ class Match(Shown):
             return figures.love(self.balance().tidy())
         return display.overlap(self._inputs, self._design, self._score)
 
-    def _page(self, effect: Estimates | None) -> bytes:
+    def page(self, effect: Estimates | None) -> bytes:
         return display.page(self._inputs, self._design, self.sheets(), self.balance(), effect)
 
     def matched_sample(self) -> MatchedSample:
@@ -277,8 +285,8 @@ class Match(Shown):
             {"incomplete for matching": ~complete, "unmatched": ~(added[weights] > 0)},
             inputs.reserved,
             (
-                f"The sample was matched for the {design.plan.estimand}. {note}".strip(),
-                *self._shortfalls,
+                MatchedFor(design.plan.estimand, note, inputs.sample.clusters is not None),
+                *account.shortfalls(design, inputs.strata),
             ),
         )
 
@@ -323,7 +331,7 @@ class Match(Shown):
             if not seen.any():
                 raise CflstatError(f"No matched row has {column.name!r}. Check that column.")
             checked_outcome(column.take(seen))
-        return replace(inputs.sample, outcomes=tuple(columns)).measures()
+        return measures_of(columns)
 
     def _adjusters(self, adjust: object) -> Regressors | None:
         inputs = self._inputs

@@ -7,9 +7,8 @@ import numpy as np
 from cflstat._base.reasons import Cause, Reason
 from cflstat.data.formula.design import MOST_NARROW_COLUMNS, check_dummies
 from cflstat.data.sample import Sample
-from cflstat.infer.covariance import Joint, Linearised
+from cflstat.infer.covariance import InfluenceEstimate, VcovEstimate
 from cflstat.infer.regression.model import Controls, Regression, regress
-
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,14 +21,14 @@ class GroupRegression:
     regression: Regression
     collinear: Cause = Cause.ARMS_NOT_COMPARABLE
 
-    def linearised(self, combinations: np.ndarray) -> Linearised:
+    def linearised(self, combinations: np.ndarray) -> InfluenceEstimate:
         matrix, reasons = self._placed(combinations)
         estimates = self.regression.fit.linearised(self.regression.vcov, matrix)
         return estimates.withholding(reasons, estimates_too=True)
 
-    def joint(self, combinations: np.ndarray) -> Joint:
+    def with_vcov(self, combinations: np.ndarray) -> VcovEstimate:
         matrix, reasons = self._placed(combinations)
-        joint = self.regression.fit.joint(self.regression.vcov, matrix)
+        joint = self.regression.fit.with_vcov(self.regression.vcov, matrix)
         return joint.withholding(reasons, estimates_too=True)
 
     def _placed(self, combinations: np.ndarray) -> tuple[np.ndarray, list[Reason | None]]:

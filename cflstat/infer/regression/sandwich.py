@@ -7,7 +7,7 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from cflstat._base.reasons import Cause, Reason
-from cflstat.infer.covariance import Joint, Linearised
+from cflstat.infer.covariance import InfluenceEstimate, VcovEstimate
 from cflstat.infer.regression.qr import times, triangle
 
 ROW_KINDS = ("classical", "HC1", "HC3")
@@ -32,18 +32,18 @@ class LeastSquares:
     weights: np.ndarray
     absorbed: int = 0
 
-    def joint(self, kind: str, combinations: np.ndarray) -> Joint:
+    def with_vcov(self, kind: str, combinations: np.ndarray) -> VcovEstimate:
         """The given linear combinations of the coefficients, one a row."""
         if kind != "classical":
-            return self.linearised(kind, combinations).joint()
+            return self.linearised(kind, combinations).with_vcov()
         levers = self._whitened(combinations)[1]
         df, count = self._residual_df, len(combinations)
         covariance = self.residuals @ self.residuals / df * levers.T @ levers
-        return Joint(
+        return VcovEstimate(
             combinations @ self.coefficients, np.full(count, df), (None,) * count, covariance
         )
 
-    def linearised(self, kind: str, combinations: np.ndarray) -> Linearised:
+    def linearised(self, kind: str, combinations: np.ndarray) -> InfluenceEstimate:
         frame, levers = self._whitened(combinations)
         rows, clusters = len(frame), self.units.max() + 1
         df = np.full(len(combinations), float(self._residual_df))
@@ -71,7 +71,7 @@ class LeastSquares:
             influence *= np.sqrt((clusters - 1) / clusters)
         reasons[~(df > 0.99) | ~influence.any(axis=0)] = Reason(Cause.TOO_FEW_UNITS)
         estimate = combinations @ self.coefficients
-        return Linearised(estimate, np.fmax(df, 1), tuple(reasons), influence)
+        return InfluenceEstimate(estimate, np.fmax(df, 1), tuple(reasons), influence)
 
     @property
     def _residual_df(self) -> int:

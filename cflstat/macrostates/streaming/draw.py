@@ -10,14 +10,13 @@ import pandas as pd
 from cflstat._base.errors import CflstatError, listing
 from cflstat._base.folds import MOST_TRAINING_ROWS, SCORE_FOLDS
 from cflstat._base.runtime import child_seed, stream
-from cflstat._base.spelling import arg
 from cflstat.data.column import Column
 from cflstat.data.sample import Sample
 from cflstat.data.study import Study
 from cflstat.data.table import Table
 from cflstat.macrostates.records import Settings
 from cflstat.macrostates.streaming.census import Census, cluster_bundles, take_census
-from cflstat.macrostates.streaming.passes import BUNDLES, bundles_of, uniform_hash, total
+from cflstat.macrostates.streaming.passes import BUNDLES, bundles_of, total, uniform_hash
 
 # Up to half are set aside, and both parts need enough to estimate a variance.
 _FEWEST_CLUSTERS = 20
@@ -52,7 +51,9 @@ class Selection:
         return self._in_share(table) if self.chosen is None else self.chosen[bundles]
 
     def _in_share(self, table: Table) -> np.ndarray:
-        return uniform_hash(table.index.to_numpy(), child_seed(stream(self.seed, "draw"))) < self.share
+        return (
+            uniform_hash(table.index.to_numpy(), child_seed(stream(self.seed, "draw"))) < self.share
+        )
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,21 +3,20 @@
 from collections.abc import Callable, Sequence
 from functools import reduce
 from operator import add
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from dask import delayed
 
-_Sum = TypeVar("_Sum")
 _FAN_IN = 8
 # Rows or clusters are pooled at random into this many bundles, whose sums give the variance.
 BUNDLES = 4_096
 
 
 def total[Sum](
-    job: Callable[[pd.DataFrame], _Sum], partitions: Sequence[Any], starts: Sequence[int] = ()
-) -> _Sum:
+    job: Callable[[pd.DataFrame], Sum], partitions: Sequence[Any], starts: Sequence[int] = ()
+) -> Sum:
     """The sum of `job` over delayed partitions, in an order that no scheduler changes.
 
     Each partition is indexed by position in the table, counted from its entry in `starts`.
@@ -31,7 +30,7 @@ def total[Sum](
     return parts[0].compute()
 
 
-def _apply[Sum](job: Callable[[pd.DataFrame], _Sum], partition: pd.DataFrame, start: int) -> _Sum:
+def _apply[Sum](job: Callable[[pd.DataFrame], Sum], partition: pd.DataFrame, start: int) -> Sum:
     return job(partition.set_axis(pd.RangeIndex(start, start + len(partition))))
 
 
