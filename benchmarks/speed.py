@@ -91,5 +91,5 @@ if __name__ == "__main__":
             os.chdir(HERE)
         for tool, one in {"cflstat": ours, **found}.items():
             figures = (one["seconds"], one["seconds"] / ours["seconds"], one["gigabytes"])
-            cells = map(format, figures, (".2f", ".1f", ".1f"))
+            cells = map(format, figures, (".2f", ".1f", ".1f"), strict=True)
             row(name * (one is ours), tool, *cells, accuracy(one))

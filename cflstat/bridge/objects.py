@@ -24,7 +24,7 @@ from cflstat.matching.inputs import Inputs
 from cflstat.matching.plan import Plan
 from cflstat.matching.propensity import Regressors
 from cflstat.matching.record import MatchRecord
-from cflstat.matching.source import ScoreSource
+from cflstat.matching.source import ScoreSource, Source
 from cflstat.report.chart import COLOURS, GREY, Chart
 from cflstat.report.results import (
     Estimates,
@@ -35,7 +35,6 @@ from cflstat.report.results import (
     Report,
 )
 from cflstat.saving import archive, storage
-from cflstat.saving.migrations import UPGRADES
 
 if TYPE_CHECKING:
     from cflstat.graphs.graph import Graph  # loads networkx, which only graphs need
@@ -84,9 +83,9 @@ def as_r_object(result: Any, with_table: bool = False) -> Any:
 def revive(state: bytes, kind: str) -> Fit | Match:
     file = io.BytesIO(state)
     if kind == "cfl_fit":
-        return Fit(archive.load(file, "This fit", FitRecord, storage.RECORDS, UPGRADES))
-    records = (*storage.RECORDS, Caliper, Design, Plan, Regressors, ModelFrame, ScoreSource)
-    saved = archive.load(file, "This match", SavedMatch, records, UPGRADES)
+        return Fit(archive.load(file, "This fit", FitRecord, storage.RECORDS, {}))
+    records = (*storage.RECORDS, Caliper, Design, Plan, Regressors, ModelFrame, ScoreSource, Source)
+    saved = archive.load(file, "This match", SavedMatch, records, {})
     table = _design_table(
         saved.inputs["study"], saved.inputs["sample"], saved.inputs["account"].total
     )

@@ -83,7 +83,7 @@ def check_arms(sample: Sample) -> None:
 def check_propensity(table: Table, study: Study, sample: Sample) -> None:
     """Refuse known propensities that the weighted assignment contradicts, in level or in slope.
 
-    Attrition is no fault of the propensities, so it is enough that they suit either the rows in use or
+    Attrition is no fault of theirs, so it is enough that they suit either the rows in use or
     those with and without an outcome together.
     """
     if study.propensity_column is None:

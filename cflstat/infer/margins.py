@@ -24,7 +24,7 @@ def label_error(in_sample: np.ndarray, out_of_fold: np.ndarray) -> np.ndarray:
 
     The out-of-fold labels depend on other folds' scores, and theirs on this fold's. The two
     cross terms of each pair of rows are then alike, which can double the variance. The same
-    pairs, and each row's own influence on its label, make the gap: it vanishes as the labels settle.
+    pairs, and each row's influence on its own label, make the gap. It vanishes as labels settle.
     Its square is added to the variance, at the half that the ablation finds to be enough.
     """
     return np.nan_to_num(in_sample - out_of_fold) / 2

@@ -98,7 +98,7 @@ class RatioSums:
         return InfluenceEstimate(
             estimate=np.where(self._empty, np.nan, jackknife.estimate),
             df=np.maximum(df, 1),
-            withheld=tuple(map(_reason, self._empty, too_few_units, constant)),
+            withheld=tuple(map(_reason, self._empty, too_few_units, constant, strict=True)),
             influence=influence,
             variance_weights=self.variance_weights,
             bias=jackknife.bias,

@@ -96,7 +96,7 @@ class Support:
         weak = weak_instrument(first_stage, k) * len(columns)
         small = [reason for _, arm in columns for reason in _small_arm(counts, arm)]
         rare = [reason for column in columns for reason in _rare_outcome(counts, *column)]
-        return cls(tuple(map(first_reason, small, weak, overlap)), tuple(rare))
+        return cls(tuple(map(first_reason, small, weak, overlap, strict=True)), tuple(rare))
 
     def applied_to[E: Estimate](self, estimates: E) -> E:
         without_intervals = estimates.withholding(self.no_interval)

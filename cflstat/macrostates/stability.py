@@ -35,7 +35,7 @@ class _Refit:
 
 @dataclass(frozen=True, eq=False)
 class StabilityFigures:
-    """By kind of change: each macrostate's mean Jaccard overlap, and the mean adjusted Rand index."""
+    """Means by kind of change: each macrostate's Jaccard overlap, and the adjusted Rand index."""
 
     jaccard: pd.DataFrame
     rand_index: dict[str, float]
@@ -44,7 +44,7 @@ class StabilityFigures:
 
 @dataclass(frozen=True, eq=False)
 class SweepFigures:
-    """`labels` has those of each k that the data give; `flows` follows rows from one to the next."""
+    """`labels` is by k, where the data give so many. `flows` follows rows to the next k."""
 
     macrostates: pd.DataFrame
     flows: pd.DataFrame

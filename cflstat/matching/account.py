@@ -111,7 +111,7 @@ def sizes(design: Design, rows: np.ndarray) -> pd.DataFrame:
 def dependent_units(
     design: Design, clusters: np.ndarray | None
 ) -> tuple[np.ndarray | None, bool | None]:
-    """Groups of rows that must stay together, and whether they keep sets whole; None for no new ones."""
+    """New units of rows that must stay together, if any, and whether sets are kept whole."""
     if design.small_sets is None:
         return None, None
     matched, units = design.weights > 0, design.sets

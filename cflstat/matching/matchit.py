@@ -18,6 +18,7 @@ from cflstat.data.sample import Sample
 from cflstat.matching.design import Design
 from cflstat.matching.inputs import Inputs
 from cflstat.matching.plan import Plan
+from cflstat.matching.source import ScoreSource, Source
 
 METHODS = (
     "nearest",
@@ -41,7 +42,7 @@ def run_matchit(
     bounded: Sequence[Column],
     shared: dict[str, Any],
     extra: Mapping[str, Any],
-) -> tuple[Design, str]:
+) -> tuple[Design, ScoreSource | None]:
     """`engine` is "MatchIt", for rpy2, or under reticulate the R function itself."""
     sample, seed = inputs.sample, whole_number("seed", shared["seed"], 0, MAX_SEED)
     shuffled = one_of("ties", shared["ties"], ("shuffle", "order")) == "shuffle"
@@ -95,7 +96,7 @@ def run_matchit(
     for message in parts["warnings"]:
         warnings.warn(f"MatchIt: {message}", CflstatWarning, stacklevel=3)
     design = design_from(parts, sample, order, seed)
-    return design, "" if design.score is None else "MatchIt's distance"
+    return design, None if design.score is None else ScoreSource(Source.MATCHIT, "distance")
 
 
 def design_from(parts: dict[str, Any], sample: Sample, order: np.ndarray, seed: int) -> Design:

@@ -5,6 +5,7 @@ import os
 import zipfile
 from collections.abc import Iterable, Mapping
 from dataclasses import fields
+from enum import Enum
 from typing import IO, Any
 
 import numpy as np
@@ -73,6 +74,8 @@ def _encode(value: Any, arrays: dict[int, tuple[int, np.ndarray]]) -> Any:
         return value.item()
     if value is None or isinstance(value, str | int | float):
         return value
+    if isinstance(value, Enum):
+        return {"record": [type(value).__name__, {"value": value.value}]}
     if isinstance(value, list):
         return [encode(item) for item in value]
     if isinstance(value, tuple):

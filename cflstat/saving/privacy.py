@@ -8,12 +8,12 @@ from dataclasses import replace
 import numpy as np
 
 from cflstat._base.errors import CflstatError
+from cflstat._base.reasons import Cause, Reason
 from cflstat._base.spelling import arg
 from cflstat.data.disclosure import FEWEST_PEOPLE
 from cflstat.data.formula.model import Formula
-from cflstat.macrostates.records import Description, Findings, FitRecord, GroupEffects, Model
-
-_TOO_FEW = f"an arm has under {FEWEST_PEOPLE} rows there"
+from cflstat.infer.population import GroupEffects
+from cflstat.macrostates.records import Description, Findings, FitRecord, Model
 
 
 def without_persons(record: FitRecord) -> FitRecord:
@@ -48,10 +48,9 @@ def _description(description: Description) -> Description:
         blank |= description.personal
         spread[description.personal.all(axis=0)] = 0
     profile.iloc[:, 2:] = profile.iloc[:, 2:].mask(np.vstack([blank, blank.any(axis=0)]))
-    rules = description.rules.tidy()
-    rules = replace(
-        description.rules, _table=rules[rules["n"] >= FEWEST_PEOPLE].reset_index(drop=True)
-    )
+    table = description.rules.table
+    named = table[table["n"] >= FEWEST_PEOPLE].reset_index(drop=True)
+    rules = replace(description.rules, table=named)
     return replace(description, profile=profile, spread=spread, rules=rules)
 
 
@@ -65,11 +64,12 @@ def _findings(findings: Findings, description: Description) -> Findings:
     few_controls = (table["control_rows"] < FEWEST_PEOPLE).to_numpy()
     few = few_controls | (table["treated_rows"] < FEWEST_PEOPLE).to_numpy()
 
-    def blanked(effects: GroupEffects) -> GroupEffects:
-        joint = effects.joint.withholding(np.where(few, _TOO_FEW, "").tolist(), estimates_too=True)
-        joint = replace(joint, covariance=np.where(few | few[:, None], 0, joint.covariance))
-        means = np.where(few_controls, np.nan, effects.control_means)
-        return replace(effects, joint=joint, control_means=means)
+    def blanked(in_groups: GroupEffects) -> GroupEffects:
+        reasons = [Reason(Cause.DISCLOSURE) if one else None for one in few]
+        effects = in_groups.effects.withholding(reasons, estimates_too=True)
+        effects = replace(effects, vcov=np.where(few | few[:, None], 0, effects.vcov))
+        means = np.where(few_controls, np.nan, in_groups.control_means)
+        return replace(in_groups, effects=effects, control_means=means)
 
     cells = set(zip(table["macrostate"][few], table["contrast"][few], strict=True))
     hidden = [
@@ -88,7 +88,7 @@ def _findings(findings: Findings, description: Description) -> Findings:
         overlap = overlap.round(dict.fromkeys(("lowest", "median", "highest"), 3))
     return replace(
         findings,
-        effects={name: blanked(own) for name, own in findings.effects.items()},
+        by_macrostate={name: blanked(one) for name, one in findings.by_macrostate.items()},
         diagnostics=table.assign(
             control_mean=table["control_mean"].mask(few_controls),
             worst_balance=table["worst_balance"].mask(few),

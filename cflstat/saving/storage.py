@@ -6,15 +6,21 @@ from typing import IO, Any, cast
 
 from cflstat._base.errors import CflstatError
 from cflstat._base.files import PathLike, as_path, replacing
+from cflstat._base.notes import Note
+from cflstat._base.reasons import Cause, Reason
 from cflstat._base.spelling import arg
 from cflstat.data.account import RowAccount
 from cflstat.data.column import Column
 from cflstat.data.formula.model import Formula
 from cflstat.data.sample import Sample
 from cflstat.data.study import Study
-from cflstat.infer.comparisons import Layout
+from cflstat.designs.instrument import InstrumentScores
+from cflstat.designs.panel import PanelScores
 from cflstat.infer.covariance import VcovEstimate
-from cflstat.infer.scores import PanelScores, Partialled, Scores
+from cflstat.infer.hypotheses import Statistic
+from cflstat.infer.layout import Layout
+from cflstat.infer.population import GroupEffects
+from cflstat.infer.scores import AipwScores, Residuals
 from cflstat.learn.features import Covariate, Encoder, NumberCoding
 from cflstat.learn.model import Grouping, Information
 from cflstat.learn.networks.network import Network
@@ -23,16 +29,15 @@ from cflstat.learn.predictors import EffectPredictor, NetworkPredictor
 from cflstat.learn.task import Options
 from cflstat.macrostates import records
 from cflstat.macrostates.records import FitRecord
-from cflstat.report.results import HypothesisTest, Rules
 from cflstat.saving import archive, privacy
-from cflstat.saving.migrations import UPGRADES
 
 # Renaming one of these classes or their fields changes the format, and needs a migration.
 RECORDS = (
     records.Settings, records.Model, records.Description, records.Findings, records.Rows, Formula,
     Study, Options, RowAccount, Sample, Column, Encoder, Covariate, NumberCoding, Grouping,
-    Partition, NetworkPredictor, EffectPredictor, Network, Information, Layout, VcovEstimate, Scores,
-    PanelScores, Partialled, HypothesisTest, Rules, records.GroupEffects,
+    Partition, NetworkPredictor, EffectPredictor, Network, Information, Layout, VcovEstimate,
+    AipwScores, InstrumentScores, PanelScores, Residuals, Statistic, records.RuleTable,
+    GroupEffects, Reason, Cause, *Note.__subclasses__(),
 )  # fmt: skip
 
 
@@ -77,7 +82,7 @@ def write(record: FitRecord, path: PathLike) -> None:
 def read(path: PathLike) -> FitRecord:
     try:
         with as_path(path).open("rb") as file:
-            return archive.load(file, repr(str(path)), FitRecord, RECORDS, UPGRADES)
+            return archive.load(file, repr(str(path)), FitRecord, RECORDS, {})
     except OSError as error:
         raise CflstatError(
             f"Cannot open {str(path)!r}: {error.strerror}. Check the path."

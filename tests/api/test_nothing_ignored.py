@@ -47,7 +47,7 @@ def panel():
 )
 def test_absorbed_regressions_have_every_term(panel, right, absorb, dummies):
     fit = cs.cfl(f"y ~ {right}", panel, treatment="t", absorb=absorb, k=1)
-    expected = smf.ols(f"y ~ t + C(id) + {dummies}", panel).fit().params["t"]
+    expected = least_squares(f"y ~ t + C(id) + {dummies}", panel).fit().params["t"]
     assert fit.ate().estimate == pytest.approx(expected, abs=1e-6)
 
 
@@ -55,7 +55,7 @@ def test_a_control_with_a_huge_mean_keeps_its_coefficient_and_the_intercept(pane
     test = cs.interaction_test(
         "y ~ I(z + 1e8)", panel, treatment="t", groups="x > 0", vcov="classical"
     )
-    plain = smf.ols("y ~ t * I(x > 0) + z", panel).fit()
+    plain = least_squares("y ~ t * I(x > 0) + z", panel).fit()
     found = test.tidy().set_index("term")
     assert found.loc["t", "estimate"] == pytest.approx(plain.params["t"], abs=1e-6)
     assert found.loc["t", "std_error"] == pytest.approx(plain.bse["t"], rel=1e-5)
@@ -68,7 +68,7 @@ def test_a_large_factor_among_the_controls_is_absorbed(panel):
     test = cs.interaction_test(
         "y ~ z + factor(cell)", data, treatment="t", groups="x > 0", vcov="classical"
     )
-    plain = smf.ols("y ~ t * I(x > 0) + z + C(cell)", data).fit()
+    plain = least_squares("y ~ t * I(x > 0) + z + C(cell)", data).fit()
     assert test.tidy()["estimate"][:2].to_list() == pytest.approx(
         plain.params[["Intercept", "t"]].to_list()
     )
@@ -246,5 +246,20 @@ def test_a_repeated_flag_adds_to_a_list_and_is_otherwise_refused(data, tmp_path,
 def test_crossed_effects_cost_the_degrees_of_freedom_that_lm_counts(panel):
     options = {"absorb": "id + region:year", "vcov": "classical"}
     test = cs.interaction_test("y ~ 1", panel, treatment="t", groups="x > 0", **options)
-    plain = smf.ols("y ~ t + t:I(1 * (x > 0)) + C(id) + C(region):C(year)", panel).fit()
+    plain = least_squares("y ~ t + t:I(1 * (x > 0)) + C(id) + C(region):C(year)", panel).fit()
     assert test.effects.std_error[0] == pytest.approx(plain.bse["t"])
+
+
+def least_squares(formula, data):
+    """Without the columns that earlier ones determine: a pseudo-inverse may not notice them."""
+    model = smf.ols(formula, data)
+    x, kept = pd.DataFrame(model.exog, columns=model.exog_names), []
+    basis = np.empty((len(x), 0))
+    for name, column in x.items():
+        residual = column.to_numpy()
+        for _ in range(2):  # Gram and Schmidt's process is stable when run twice
+            residual = residual - basis @ (basis.T @ residual)
+        if np.linalg.norm(residual) > 1e-7 * np.linalg.norm(column):
+            kept.append(name)
+            basis = np.column_stack([basis, residual / np.linalg.norm(residual)])
+    return type(model)(model.endog, x[kept])

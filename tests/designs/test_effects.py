@@ -13,8 +13,9 @@ from statsmodels.stats.multitest import multipletests
 
 import cflstat as cs
 from benchmarks.studies import FORMULA, Design, simulate
-from cflstat.data.sample import Sample
-from cflstat.infer.covariance import VcovEstimate, estimate_table
+from cflstat.data.sampling import Sampling
+from cflstat.infer.covariance import VcovEstimate
+from cflstat.infer.intervals import estimate_table
 from cflstat.infer.ratios import Moment, group_ratios
 from tests.conftest import make_trial
 
@@ -132,9 +133,7 @@ def test_ratio_influences_are_the_cluster_jackknife(seed, count):
     rng = np.random.default_rng(seed)
     clusters, labels = np.arange(200) % count, rng.integers(-1, 2, 200)
     top, bottom, weights = rng.normal(size=200), *rng.uniform(0.5, 2, (2, 200))
-    found = group_ratios(
-        Moment(top, bottom), labels, 2, Sample(np.arange(200), (), (), weights, clusters)
-    )
+    found = group_ratios(Moment(top, bottom), labels, 2, Sampling(weights, clusters))
     for group in (0, 1):
         kept = [(labels == group) & (clusters != c) for c in range(-1, count)]
         whole, *without = [(weights * top)[r].sum() / (weights * bottom)[r].sum() for r in kept]
@@ -147,7 +146,7 @@ def test_ratio_influences_are_the_cluster_jackknife(seed, count):
 @given(st.lists(st.floats(-5, 5), min_size=2, max_size=6))
 def test_adjusted_p_values_match_holm_and_sidak(statistics):
     count = len(statistics)
-    joint = VcovEstimate(np.array(statistics), np.full(count, 40.0), ("",) * count, np.eye(count))
+    joint = VcovEstimate(np.array(statistics), np.full(count, 40.0), (None,) * count, np.eye(count))
     labels, raw = pd.DataFrame({"term": range(count)}), 2 * stats.t.sf(np.abs(statistics), 40)
     holm, max_t = (estimate_table(joint, labels, 0.95, a)["p_value"] for a in ("holm", "max-t"))
     np.testing.assert_allclose(holm, multipletests(raw, method="holm")[1])

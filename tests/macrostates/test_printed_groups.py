@@ -16,8 +16,9 @@ from benchmarks.generator import draw_experiment
 from benchmarks.studies import FORMULA, Design, simulate
 from cflstat.data.column import Column
 from cflstat.data.sample import Sample
-from cflstat.infer.effects import EffectEstimator, Groups
-from cflstat.infer.scores import Scores
+from cflstat.infer.effects import EffectEstimator
+from cflstat.infer.groups import Groups
+from cflstat.infer.scores import AipwScores
 from tests.conftest import make_trial
 
 SHORT = "y ~ x0 + x1 + x2"
@@ -51,7 +52,9 @@ def test_fixed_groups_get_the_textbooks_doubly_robust_estimates(seed):
     d, group = 1 * (rng.random(rows) < e), np.arange(rows) % 3
     psi = pd.Series(m1 - m0 + d * (y - m1) / e - (1 - d) * (y - m0) / (1 - e))
 
-    scores = Scores(y[None], np.column_stack([m0, m1])[None], d, np.column_stack([1 - e, e]), True)
+    scores = AipwScores(
+        y[None], np.column_stack([m0, m1])[None], d, np.column_stack([1 - e, e]), True
+    )
     treatment = Column("d", 1.0 * d, ("0", "1"))
     sample = Sample(np.arange(rows), (), (), np.ones(rows), treatment=treatment)
     trial = EffectEstimator(sample, scores, Groups(group, 3), "ATE")

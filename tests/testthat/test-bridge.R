@@ -32,7 +32,9 @@ test_that("R has every option that Python has", {
   elsewhere <- c(
     predict = "predict.cfl_fit", membership_for = "cfl_membership", summary = "summary.cfl_result",
     load_fit = "cfl_load", cfl = "cfl", plot = "autoplot.cfl_fit",
-    soft_scores = NA, to_r = NA, matched_sample = NA
+    soft_scores = NA, to_r = NA, matched_sample = NA,
+    chart = NA, sheets = NA, tables = NA, page = NA, check_data = NA, whole_record = NA,
+    matched_columns = NA
   )
   check <- function(name, f) {
     ours <- get(if (name %in% names(elsewhere)) elsewhere[[name]] else paste0("cfl_", name))

@@ -230,7 +230,7 @@ test_that("cflstat's own environment outranks a project's, and an old Python is 
 
   writeLines(c("#!/bin/sh", "exit 1"), old <- file.path(home, "python3"))
   Sys.chmod(old)
-  expect_identical(recent_python(c(old, python)), python)
+  expect_identical(usable_python(c(old, python)), python)
 })
 
 test_that("R's own functions see a condition on a labelled column as R gives it", {

@@ -24,8 +24,9 @@ def heading(inputs: Inputs, plan: Plan, estimand: str) -> Sheet:
         "Formula": inputs.formula.text,
         "Treatment": f"{study.treatment}: {treated} against control arm {control}",
         "Method": _method(inputs, plan),
-        "Score": inputs.source
-        and f"{words.score_source(inputs.source)}, on the {plan.scale} scale",
+        "Score": None
+        if inputs.source is None
+        else f"{words.score_source(inputs.source)}, on the {plan.scale} scale",
         "Estimand": estimand,
         "Rows": str(inputs.account),
         "Weights": study.weights,

@@ -32,7 +32,7 @@ def _added(first: Any, second: Any) -> Any:
 
 @dataclass(frozen=True, eq=False)
 class ProfileSums(_Additive):
-    """Each macrostate's rows and weight, the `weighted_sums` of its columns, and incomplete rows."""
+    """By macrostate, rows, weight and `weighted_sums`. In all, the rows that lack a covariate."""
 
     rows: np.ndarray
     weight: np.ndarray
