@@ -11,8 +11,10 @@ from cflstat.data.formula.model import Formula
 from cflstat.data.sample import Sample
 from cflstat.data.table import Table
 
-# A table may have been through a file that keeps fewer digits.
-_TOLERANCE = 1e-5
+# A table may have been through a file that keeps fewer digits. So a number may be off by this
+# share of its column's SD, plus this share of its own size, which is about a float32's precision.
+_TOLERANCE_IN_SDS = 1e-5
+_RELATIVE_TOLERANCE = 1e-7
 
 
 def check_aligned(table: Table, sample: Sample, formula: Formula) -> None:
@@ -37,6 +39,7 @@ def check_aligned(table: Table, sample: Sample, formula: Formula) -> None:
 
 
 def _recomputed(table: Table, sample: Sample, formula: Formula) -> Iterator[Column]:
+    """The fit's variables, as far as the table has the columns to compute them."""
     for text, expression in formula.expressions.items():
         if all(name in table for name in expression.columns):
             yield from formula.columns(text, table)
@@ -46,12 +49,23 @@ def _recomputed(table: Table, sample: Sample, formula: Formula) -> Iterator[Colu
 
 
 def _differences(stored: Column, given: Column) -> int:
-    """Factors agree if they split the rows alike, since levels may have been renamed or pooled."""
+    """The number of rows in which the columns disagree.
+
+    Levels may have been renamed or merged, so factors agree if each given level corresponds to
+    one stored level.
+    """
     if stored.levels is None and given.levels is None:
-        slack = _TOLERANCE * np.nanstd(stored.values) if not stored.missing.all() else 0
-        same = np.isclose(stored.values, given.values, _TOLERANCE / 100, slack, equal_nan=True)
+        sd = 0 if stored.missing.all() else np.nanstd(stored.values)
+        same = np.isclose(
+            stored.values,
+            given.values,
+            rtol=_RELATIVE_TOLERANCE,
+            atol=_TOLERANCE_IN_SDS * sd,
+            equal_nan=True,
+        )
         return int((~same).sum())
-    own, theirs = stored.as_factor().codes, given.as_factor().codes + 1
-    partner = np.zeros(theirs.max() + 1, np.intp)
-    partner[theirs] = own
-    return int((partner[theirs] != own).sum())
+    stored_codes = stored.as_factor().codes
+    given_codes = given.as_factor().codes + 1  # so that missing, -1, can be an index
+    stored_code_of = np.zeros(given_codes.max() + 1, np.intp)
+    stored_code_of[given_codes] = stored_codes
+    return int((stored_code_of[given_codes] != stored_codes).sum())

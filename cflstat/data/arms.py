@@ -1,4 +1,4 @@
-"""Which arm is the control. It is named, or clear from the data, or refused."""
+"""Choosing the control arm: the user names it, or the data make it clear, or it is refused."""
 
 import re
 from collections.abc import Sequence
@@ -10,8 +10,8 @@ from cflstat._base.limits import MAX_ARMS
 from cflstat._base.spelling import arg
 from cflstat.data.column import Column, label
 from cflstat.data.labelled import Labels, is_sentinel, nonresponse_codes
-from cflstat.data.series import collated, kind_of
-from cflstat.data.table import TEXT_ORDER, Table
+from cflstat.data.series import TEXT_ORDER, Kind, collated, kind_of
+from cflstat.data.table import Table
 
 _CONTROL = re.compile(
     r"(pure )?(controls?|ctrl|ctl|comparison)( (group|arm|condition))?|placebo|sham|baseline|c"
@@ -29,32 +29,36 @@ _INITIALS = ({"c", "t"}, {"f", "t"}, {"n", "y"})
 
 
 def control_arm(arms: Column, table: Table) -> tuple[str, str]:
-    """The control among the levels of a column of `table`, and a caution if only order says so."""
-    levels, kind = arms.levels or (), kind_of(table.series(arms.name))
-    labels = table.value_labels(arms.name) or {}
-    code_of = {name: code for code, name in labels.items()}
-    if kind == "logical":
+    """The control among the levels of a column of `table`, and a caution or "".
+
+    The first rule that applies decides: FALSE of a logical; a level named like a control; a lowest
+    code of 0; the -1 of codes -1 and 1; the first level of a factor. The last comes with a caution
+    if the levels are merely in alphabetical order.
+    """
+    levels = arms.levels or ()
+    kind = kind_of(table.series(arms.name))
+    if kind is Kind.LOGICAL:
         return levels[0], ""
-    codes = _codes(levels, code_of)
+    labels = table.value_labels(arms.name) or {}
+    codes = _codes(levels, labels)
     _refuse_missing_codes(arms, codes, labels)
-    names = (
-        [labels.get(code, level) for code, level in zip(codes, levels, strict=True)]
-        if codes
-        else levels
-    )
-    if (found := _named_control(names)) is not None:
-        return levels[found], ""
+    names = list(levels)
+    if codes:
+        names = [labels.get(code, level) for code, level in zip(codes, levels, strict=True)]
+    if (position := _named_control(names)) is not None:
+        return levels[position], ""
     if codes and 0 in codes and min(codes) == 0:
         return levels[codes.index(0)], ""
     if sorted(codes) == [-1, 1]:
         return levels[codes.index(-1)], ""
-    in_order = kind == "factor" or arms.name in table.attrs.get(TEXT_ORDER, {})
-    if labels or not in_order or _TREATED.fullmatch(_words(levels[0])):
+    # In R, text is a factor whose first level is the reference.
+    has_first_level = kind is Kind.FACTOR or arms.name in table.attrs.get(TEXT_ORDER, {})
+    if labels or not has_first_level or _TREATED.fullmatch(_words(levels[0])):
         raise CflstatError(
             f"It is unclear which arm of {arms.name!r} is the control:"
             f" {listing(levels, MAX_ARMS)}. Name it with {arg('reference')}."
         )
-    if kind == "factor" and (arms.ordered or levels != collated(levels)):
+    if kind is Kind.FACTOR and (arms.ordered or levels != collated(levels)):
         return levels[0], ""  # an order that somebody chose
     return levels[0], (
         f"The control arm is taken to be {levels[0]!r}, the first level of {arms.name!r}. Confirm"
@@ -63,27 +67,30 @@ def control_arm(arms: Column, table: Table) -> tuple[str, str]:
 
 
 def named_arm(arms: Column, reference: str, table: Table) -> str:
-    """The level that `reference` names. A labelled arm answers to its code and to its label."""
-    levels, labels = arms.levels or (), table.value_labels(arms.name) or {}
-    readings = [reference]
-    readings += [name for code, name in labels.items() if label(code) == reference]
-    readings += [label(code) for code, name in labels.items() if name == reference]
+    """The level that `reference` names. A labelled arm can be named by its code or its label."""
+    levels = arms.levels or ()
+    labels = table.value_labels(arms.name) or {}
+    candidates = [reference]
+    candidates += [name for code, name in labels.items() if label(code) == reference]
+    candidates += [label(code) for code, name in labels.items() if name == reference]
     if set(levels) == {"False", "True"}:
-        readings.append({"0": "False", "1": "True"}.get(reference, reference.capitalize()))
-    if (found := next((one for one in readings if one in levels), None)) is None:
-        raise CflstatError(
-            f"{arg('reference', reference)} is not an arm of {arms.name!r}. Choose from"
-            f" {listing(levels, MAX_ARMS)}."
-        )
-    return found
+        candidates.append({"0": "False", "1": "True"}.get(reference, reference.capitalize()))
+    for candidate in candidates:
+        if candidate in levels:
+            return candidate
+    raise CflstatError(
+        f"{arg('reference', reference)} is not an arm of {arms.name!r}. Choose from"
+        f" {listing(levels, MAX_ARMS)}."
+    )
 
 
 def _words(name: str) -> str:
-    """Without case, punctuation, or a leading code such as '1. '."""
+    """The name without case, punctuation, or a leading code such as '1. '."""
     return re.sub(r"^\d+ (?=\D)", "", re.sub(r"[\W_]+", " ", name.casefold()).strip())
 
 
 def _named_control(levels: Sequence[str]) -> int | None:
+    """The position of the only level named like a control, or not named like the treated."""
     names = [_words(level) for level in levels]
     if set(names) not in _INITIALS:
         names = [name if len(name) > 1 else "" for name in names]
@@ -96,8 +103,9 @@ def _named_control(levels: Sequence[str]) -> int | None:
     return others[0] if len(names) == 2 and len(others) == 1 else None
 
 
-def _codes(levels: tuple[str, ...], code_of: dict[str, float]) -> list[float]:
-    """The number behind each level, or none if some level has none."""
+def _codes(levels: tuple[str, ...], labels: Labels) -> list[float]:
+    """The numeric code of each level, or an empty list if some level has none."""
+    code_of = {name: code for code, name in labels.items()}
     try:
         return [code_of[level] if level in code_of else float(level) for level in levels]
     except ValueError:
@@ -105,12 +113,13 @@ def _codes(levels: tuple[str, ...], code_of: dict[str, float]) -> list[float]:
 
 
 def _refuse_missing_codes(arms: Column, codes: list[float], labels: Labels) -> None:
-    odd = (
-        [] if sorted(codes) == [-1, 1] else [c for c in codes if is_sentinel(c) and c not in labels]
-    )
-    odd += nonresponse_codes(np.array(codes), labels)
-    if odd:
-        levels = [(arms.levels or ())[codes.index(code)] for code in dict.fromkeys(odd)]
+    """Refuse an arm such as -9 or 99, which is more likely a code for a missing value."""
+    suspect = []
+    if sorted(codes) != [-1, 1]:
+        suspect += [code for code in codes if is_sentinel(code) and code not in labels]
+    suspect += nonresponse_codes(np.array(codes), labels)
+    if suspect:
+        levels = [(arms.levels or ())[codes.index(code)] for code in dict.fromkeys(suspect)]
         raise CflstatError(
             f"{arms.name!r} is {listing(levels)} in some rows, which looks like a code for a"
             f" missing value. Set it to missing, or read the file with it in {arg('missing')}. If"

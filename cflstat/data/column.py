@@ -7,6 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+# The size at which `factorize` starts its hash table. It affects only speed.
+_EXPECTED_LEVELS = 256
+
 
 def label(value: object) -> str:
     """A level's name, the same whether the table stored 3 or 3.0."""
@@ -22,7 +25,7 @@ def factorize(values: np.ndarray | pd.Series) -> tuple[np.ndarray, Any]:
 
     pandas sizes its hash table for all values to differ, which here is rare and slow.
     """
-    return pd.factorize(values, sort=True, size_hint=256)
+    return pd.factorize(values, sort=True, size_hint=_EXPECTED_LEVELS)
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,30 +56,34 @@ class Column:
         return np.fmax(self.values, -1).astype(np.intp)
 
     def counts(self) -> np.ndarray:
-        """The rows at each of a factor's levels."""
+        """The number of rows at each level of a factor."""
         return np.bincount(self.codes + 1, minlength=len(self.levels or ()) + 1)[1:]
 
     def take(self, rows: np.ndarray | slice) -> "Column":
-        whole = isinstance(rows, slice) and rows == slice(None)
-        return self if whole else replace(self, values=self.values[rows])
+        """The column restricted to these rows."""
+        if isinstance(rows, slice) and rows == slice(None):
+            return self
+        return replace(self, values=self.values[rows])
 
     def series(self) -> pd.Series:
-        levels = self.levels
-        return pd.Series(
-            self.values
-            if levels is None
-            else pd.Categorical.from_codes(self.codes, levels, self.ordered)
-        )
+        """The column as a pandas series, which is categorical for a factor."""
+        if self.levels is None:
+            return pd.Series(self.values)
+        return pd.Series(pd.Categorical.from_codes(self.codes, self.levels, self.ordered))
 
     def as_factor(self) -> "Column":
-        """A factor with no unused level."""
+        """The column as a factor with no unused level."""
         if self.levels and self.counts().all():
             return self
-        codes, seen = factorize(self.values)
-        names = [label(v) if self.levels is None else self.levels[int(v)] for v in seen]
-        return Column(self.name, np.where(codes < 0, np.nan, codes), tuple(names), self.ordered)
+        codes, distinct = factorize(self.values)
+        if self.levels is None:
+            levels = tuple(label(value) for value in distinct)
+        else:
+            levels = tuple(self.levels[int(position)] for position in distinct)
+        return Column(self.name, np.where(codes < 0, np.nan, codes), levels, self.ordered)
 
     def trimmed(self) -> "Column":
+        """A factor without its unused levels. A numeric column is returned as it is."""
         return self if self.levels is None else self.as_factor()
 
     def with_levels(self, levels: tuple[str, ...]) -> "Column":
@@ -88,7 +95,7 @@ class Column:
         return Column(self.name, recoded[self.codes], levels, self.ordered)
 
     def commonest(self, most: int) -> list[int]:
-        """The positions of a factor's commonest levels, in order. None of them is `rare`."""
+        """The sorted positions of a factor's `most` commonest levels, less any that are `rare`."""
         by_size = np.argsort(-self.counts(), kind="stable")
         return sorted(set(by_size[:most].tolist()) - set(self.rare))
 
@@ -97,6 +104,7 @@ class Column:
         return self.indicators_at(range(int(drop_first), len(self.levels or ())))
 
     def indicators_at(self, positions: Iterable[int]) -> list["Column"]:
+        """A 0/1 column for each of these levels; a numeric column stands for itself."""
         if self.levels is None:
             return [self]
         missing = self.missing
@@ -107,12 +115,13 @@ class Column:
 
 
 def crossed(factors: Sequence[Column]) -> Column:
-    """One factor whose levels are the observed combinations."""
-    first, *others = factors
+    """One factor whose levels are the observed combinations of the factors' levels."""
+    result, *others = factors
     for other in others:
-        left, right = first.levels or (), other.levels or ()
-        pairs = Column("", first.values * len(right) + other.values).as_factor()
-        cells = (divmod(int(code), len(right)) for code in pairs.levels or ())
-        names = tuple(f"{left[a]}, {right[b]}" for a, b in cells)
-        first = Column(f"{first.name}, {other.name}", pairs.values, names)
-    return first
+        outer_levels = result.levels or ()
+        inner_levels = other.levels or ()
+        cells = Column("", result.values * len(inner_levels) + other.values).as_factor()
+        pairs = (divmod(int(code), len(inner_levels)) for code in cells.levels or ())
+        levels = tuple(f"{outer_levels[i]}, {inner_levels[j]}" for i, j in pairs)
+        result = Column(f"{result.name}, {other.name}", cells.values, levels)
+    return result

@@ -1,4 +1,4 @@
-"""Text that is no factor, but damaged numbers, dates or labels."""
+"""Checks for text that is not a real factor, but numbers, dates or labels that were misread."""
 
 import pandas as pd
 
@@ -6,8 +6,14 @@ from cflstat._base.errors import CflstatError, listing
 from cflstat._base.spelling import arg
 from cflstat.data.column import Column
 
-# Text with more distinct plain numbers than this is a numeric column, not coded answers.
-_MOST_NUMERIC_LEVELS = 12
+# Text with more distinct plain numbers than this is a numeric column, not coded answers. Twelve
+# allows for months and for scales from 0 to 10.
+_MAX_NUMERIC_LEVELS = 12
+# Text is taken for numbers or dates if this share of it looks like them. A lower share would catch
+# columns with more stray words, but also refuse real factors such as '1', '2', '3 or more'.
+_MISREAD_SHARE = 0.7
+# A number, perhaps with a sign, brackets, a currency, grouped digits or a percent sign.
+_FORMATTED_NUMBER = r"\s*[-+(−]?[$€£]?\s*[.,]?\d[\d.,'\s]*(?:[eE][-+]?\d+)?\s*[-%$€£)]?\s*"
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _DATE = (
     rf"\s*(?:\d{{1,4}}([-/.])\d\d?\1\d{{1,4}}|\d\d?\W*{_MONTH}\W*\d{{2,4}}|{_MONTH}\W+\d\d?\W+\d{{4}})"
@@ -15,30 +21,35 @@ _DATE = (
 )
 
 
-def numbers_as_text(column: Column, codes: bool = False) -> str:
-    """What is wrong with text that is mostly numbers, or "". `codes` lets plain digits pass."""
+def numbers_as_text(column: Column, allow_codes: bool = False) -> str | None:
+    """A message for text that is mostly numbers, or None for other text.
+
+    Text in which every level is a plain number passes if it has few levels, or with `allow_codes`.
+    """
     levels = pd.Series(column.levels or (), dtype=object)
-    numeric = levels.str.fullmatch(
-        r"\s*[-+(−]?[$€£]?\s*[.,]?\d[\d.,'\s]*(?:[eE][-+]?\d+)?\s*[-%$€£)]?\s*"
-    )
-    numeric = numeric.to_numpy(bool)
-    rows = column.counts()
-    odd = levels[pd.to_numeric(levels, errors="coerce").isna()]
-    if numeric.sum() < 2 or (rows[numeric].sum() < 0.7 * rows.sum() and numeric.mean() < 0.7):
-        return ""
-    if odd.empty and (codes or len(levels) <= _MOST_NUMERIC_LEVELS):
-        return ""
-    example = (levels if odd.empty else odd).iloc[0]
-    repair = "Convert it to numbers"
-    if not odd.empty and odd.str.fullmatch(r"[-+]?[\d.,]*\d").all():
+    looks_numeric = levels.str.fullmatch(_FORMATTED_NUMBER).to_numpy(bool)
+    if looks_numeric.sum() < 2:
+        return None
+    counts = column.counts()
+    most_rows = counts[looks_numeric].sum() >= _MISREAD_SHARE * counts.sum()
+    most_levels = looks_numeric.mean() >= _MISREAD_SHARE
+    if not most_rows and not most_levels:
+        return None
+    unparsed = levels[pd.to_numeric(levels, errors="coerce").isna()]
+    if unparsed.empty and (allow_codes or len(levels) <= _MAX_NUMERIC_LEVELS):
+        return None
+    example = levels.iloc[0] if unparsed.empty else unparsed.iloc[0]
+    if not unparsed.empty and unparsed.str.fullmatch(r"[-+]?[\d.,]*\d").all():
         repair = (
             f"If the file has decimal commas, read it with {arg('decimal', ',')}; if its commas"
             f" mark thousands, with {arg('decimal', '.')}. Else convert it"
         )
-    elif not numeric[levels == example].any():
+    elif not looks_numeric[levels == example].any():
         repair = (
             f"If that means missing, read the file with it in {arg('missing')}. Else correct it"
         )
+    else:
+        repair = "Convert it to numbers"
     return (
         f"Column {column.name!r} holds numbers stored as text, such as {example!r}. {repair}, or"
         f" write factor({column.name}) if they are codes."
@@ -46,8 +57,10 @@ def numbers_as_text(column: Column, codes: bool = False) -> str:
 
 
 def check_text(column: Column) -> None:
+    """Refuse text that holds dates, numbers, or one level in two spellings."""
     levels = pd.Series(column.levels, dtype=object)
-    if (dated := levels.str.fullmatch(_DATE, case=False)).mean() > 0.7:
+    dated = levels.str.fullmatch(_DATE, case=False)
+    if dated.mean() > _MISREAD_SHARE:
         raise CflstatError(
             f"Column {column.name!r} holds dates stored as text, such as {levels[dated].iloc[0]!r}."
             " Convert it to dates, or write them in the file as 2024-12-31. If they are labels,"
@@ -59,11 +72,13 @@ def check_text(column: Column) -> None:
 
 
 def check_spelling(column: Column) -> None:
+    """Refuse levels that differ only in case, padding or a final full stop."""
     levels = pd.Series(column.levels, dtype=object)
     folded = levels.str.normalize("NFKC").str.strip().str.rstrip(".").str.casefold()
     if folded.duplicated().any():
-        twins = levels[folded == folded[folded.duplicated()].iloc[0]]
+        spellings = levels[folded == folded[folded.duplicated()].iloc[0]]
         raise CflstatError(
             f"Column {column.name!r} has levels that differ only in case, padding or a full stop:"
-            f" {listing(twins)}. Spell them alike, or make the column categorical if they differ."
+            f" {listing(spellings)}. Spell them alike, or make the column categorical if they"
+            " differ."
         )

@@ -1,4 +1,4 @@
-"""Options that give something for each row: by name, by value, or through a fit."""
+"""Options that give a value for each row: as a column's name, as the values, or as a fit."""
 
 from typing import Any
 
@@ -25,12 +25,16 @@ def read_groups(groups: Any, table: Table, option: str) -> Column:
 
 
 def group_names(groups: Any, table: Table) -> list[str]:
-    """The columns or expressions that `groups` names. None where it gives values."""
+    """The columns or expressions that `groups` names, or an empty list if it gives values."""
     names = list(groups) if isinstance(groups, list | tuple) else [groups]
-    return names if all(isinstance(name, str) for name in names) and len(names) < len(table) else []
+    # Text for every row is the groups themselves.
+    if len(names) < len(table) and all(isinstance(name, str) for name in names):
+        return names
+    return []
 
 
 def read_values(values: Any, table: Table, option: str) -> pd.Series:
+    """The values of `option` as a named series, checked to have one for each row of the table."""
     if np.ndim(values) != 1 or len(values) != len(table):
         raise CflstatError(
             f"{arg(option)} must name a column, or hold one value for each of the {len(table):,}"
@@ -41,7 +45,10 @@ def read_values(values: Any, table: Table, option: str) -> pd.Series:
             f"The index of {arg(option)} differs from the data's. Align the two first."
         )
     if hasattr(values, "to_arrow") or type(values).__module__.startswith("pyarrow"):
-        own = values.to_frame(option) if hasattr(values, "to_frame") else pa.table({option: values})
-        return Table(own).series(option).rename(getattr(values, "name", "") or option)
+        if hasattr(values, "to_frame"):
+            one_column = values.to_frame(option)
+        else:
+            one_column = pa.table({option: values})
+        return Table(one_column).series(option).rename(getattr(values, "name", "") or option)
     series = pd.Series(values)
     return series.rename(series.name or option)

@@ -17,7 +17,7 @@ from cflstat._base.spelling import arg
 from cflstat.data.column import label
 
 VALUE_LABELS = "value_labels"
-# The columns in which every value had a label, when they were read.
+# The key of `attrs` that lists the columns in which every value had a label when they were read.
 _FULLY_LABELLED = "fully_labelled"
 Labels = Mapping[float, str]
 
@@ -31,6 +31,11 @@ _NONRESPONSE = re.compile(
 )
 # These may be the middle of a scale, so they mean no answer only beyond its end.
 _UNSURE = re.compile(r"not sure|unsure|undecided|no opinion", re.IGNORECASE)
+# The label of a top code, such as '99 or older', which is a real value.
+_TOP_CODE = re.compile(r"\d\W*(\+|or|and)")
+# A code such as 99 lies apart from a scale if it is over this multiple of the scale's top, so that
+# it is suspect on a scale from 0 to 10 but not among ages up to 90.
+_SENTINEL_RATIO = 1.5
 
 
 def level_names(labels: Mapping[Any, Any]) -> dict[Any, str]:
@@ -43,7 +48,7 @@ def level_names(labels: Mapping[Any, Any]) -> dict[Any, str]:
 
 
 def _as_factor(codes: pd.Series, labels: Mapping[Any, Any]) -> pd.Series | None:
-    """None unless every value has a label. Otherwise the labels only mark points of a scale."""
+    """The codes as a factor, or None if some have no label: the labels then only mark a scale."""
     seen = sorted(codes.dropna().unique())
     if not seen or not all(code in labels for code in seen):
         return None
@@ -52,36 +57,46 @@ def _as_factor(codes: pd.Series, labels: Mapping[Any, Any]) -> pd.Series | None:
 
 
 def masked(values: pd.Series, rows: np.ndarray) -> pd.Series:
-    """With these rows missing. Integers stay integers, so that ids stay exact."""
+    """The values with these rows missing. Integers stay integers, so that ids stay exact."""
     if not rows.any():
         return values
-    return (values.convert_dtypes() if values.dtype.kind in "iu" else values).mask(rows)
+    if values.dtype.kind in "iu":
+        values = values.convert_dtypes()
+    return values.mask(rows)
 
 
-def with_labels(frame: pd.DataFrame, coded: Sequence[np.ndarray], factors: bool) -> pd.DataFrame:
-    """The rows `coded` as missing in each column are counted and made missing.
+def with_labels(
+    frame: pd.DataFrame, missing_rows: Sequence[np.ndarray], factors: bool
+) -> pd.DataFrame:
+    """The table with its missing-value codes counted in `attrs` and set to missing.
 
-    With `factors`, a column whose every other value has a label then becomes one.
+    `missing_rows` marks, for each column, the rows that hold such a code. With `factors`, a column
+    in which all the remaining values have labels becomes a factor.
     """
-    attrs, counts, columns, full = frame.attrs, {}, [], []
+    attrs = frame.attrs
     frame = frame.copy(deep=False)
     frame.attrs = {}  # or pandas would copy them with every column
-    for (name, column), rows in zip(frame.items(), coded, strict=True):
+    code_counts = {}
+    fully_labelled = []
+    arrays = []
+    for (name, column), rows in zip(frame.items(), missing_rows, strict=True):
         if rows.any():
-            codes = column[rows].value_counts()
-            counts[name] = {label(code): int(count) for code, count in codes[codes > 0].items()}
+            counts = column[rows].value_counts()
+            code_counts[name] = {label(code): int(n) for code, n in counts[counts > 0].items()}
         column = masked(column, rows).infer_objects()
-        labels = attrs.get(VALUE_LABELS, {}).get(name)
-        is_factor = isinstance(column.dtype, pd.CategoricalDtype)
-        factor = column if is_factor else _as_factor(column, labels) if labels else None
-        if labels and factor is not None:
-            full.append(name)
-        columns.append((factor if factors and factor is not None else column).array)
-    result = pd.DataFrame(dict(enumerate(columns)), frame.index, copy=False)
+        if labels := attrs.get(VALUE_LABELS, {}).get(name):
+            is_factor = isinstance(column.dtype, pd.CategoricalDtype)
+            factor = column if is_factor else _as_factor(column, labels)
+            if factor is not None:
+                fully_labelled.append(name)
+                if factors:
+                    column = factor
+        arrays.append(column.array)
+    result = pd.DataFrame(dict(enumerate(arrays)), frame.index, copy=False)
     result.columns = frame.columns
-    result.attrs = attrs | {"missing_codes": attrs.get("missing_codes", {}) | counts}
-    if full:
-        result.attrs[_FULLY_LABELLED] = [*attrs.get(_FULLY_LABELLED, ()), *full]
+    result.attrs = attrs | {"missing_codes": attrs.get("missing_codes", {}) | code_counts}
+    if fully_labelled:
+        result.attrs[_FULLY_LABELLED] = [*attrs.get(_FULLY_LABELLED, ()), *fully_labelled]
     return result
 
 
@@ -89,7 +104,7 @@ def numeric_labels(series: pd.Series, name: str, attrs: Mapping[str, Any]) -> La
     """The name of each numeric code of a column, as far as its labels still describe it.
 
     pandas keeps `attrs` when a column is recoded. So where a fully labelled column is now numbers,
-    only its labels for no answer are believed.
+    only its labels for nonresponse are kept, and not those of 0 and 1, which a recode reuses.
     """
     coded = {}
     for code, text in attrs.get(VALUE_LABELS, {}).get(name, {}).items():
@@ -111,25 +126,36 @@ def is_sentinel(code: float) -> bool:
 
 
 def nonresponse_codes(codes: np.ndarray, labels: Labels) -> list[float]:
-    """The codes in use whose labels say that no answer was given.
+    """The labelled codes in use that mean that no answer was given. The rules are our own.
 
-    In any language, so do labelled sentinels that lie apart from a scale of unlabelled values,
-    unless the label is a top code's, such as '99 or older'.
+    A code counts if its label says so, if it means 'not sure' and is not inside the scale, or,
+    whatever the language of its label, if it is a sentinel that lies apart from the scale.
     """
-    unlabelled = codes[~np.isin(codes, list(labels)) & ~np.isnan(codes)]
+    present = codes[~np.isnan(codes)]
+    unlabelled = present[~np.isin(present, list(labels))]
 
-    def apart(code: float) -> bool:
-        if _UNSURE.search(labels[code]):
-            others = codes[(codes != code) & ~np.isnan(codes)]
-            return bool(len(others) and not others.min() < code < others.max())
-        if not len(unlabelled) or not is_sentinel(code):
-            return False
-        if code < 0:
-            return bool(unlabelled.min() >= 0 and unlabelled.min() - code > 1)
-        return code > 1.5 * unlabelled.max() and not re.search(r"\d\W*(\+|or|and)", labels[code])
+    def is_nonresponse(code: float, text: str) -> bool:
+        if _NONRESPONSE.search(text):
+            return True
+        if _UNSURE.search(text):
+            others = present[present != code]
+            return len(others) > 0 and not others.min() < code < others.max()
+        return is_sentinel(code) and _lies_apart(code, text, unlabelled)
 
-    found = (code for code, text in labels.items() if _NONRESPONSE.search(text) or apart(code))
-    return sorted(code for code in found if (codes == code).any())
+    return sorted(
+        code
+        for code, text in labels.items()
+        if is_nonresponse(code, text) and (present == code).any()
+    )
+
+
+def _lies_apart(code: float, text: str, scale: np.ndarray) -> bool:
+    """Whether a code with the label `text` is no continuation of the values of a scale."""
+    if not len(scale):
+        return False
+    if code < 0:
+        return bool(scale.min() >= 0 and scale.min() - code > 1)
+    return code > _SENTINEL_RATIO * scale.max() and not _TOP_CODE.search(text)
 
 
 def nonresponse_error(name: str, codes: list[float], labels: Labels) -> CflstatError:

@@ -13,13 +13,18 @@ from cflstat._base.spelling import call
 
 # Beside a null, long ids would otherwise be rounded to floats.
 _EXACT_IDS = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}
+# Up to twice the rows that the learners train on, streaming would save little memory.
+_MAX_COLLECTED_MULTIPLE = 2
 
 
 def collected_if_small(data: Any) -> tuple[Any, Any]:
-    """`data` in memory and None; or, for a large partitioned table, its empty schema and itself."""
+    """A table in memory, and the partitioned table to stream or None.
+
+    For a partitioned table that is too large to collect, the first has its columns but no rows.
+    """
     if (table := as_partitioned(data)) is None:
         return data, None
-    if len(table) <= 2 * MOST_TRAINING_ROWS:
+    if len(table) <= _MAX_COLLECTED_MULTIPLE * MOST_TRAINING_ROWS:
         return table.compute().reset_index(drop=True), None
     return table._meta, table
 
@@ -52,10 +57,17 @@ def as_partitioned(data: Any) -> Any:
 
 
 def _with_numeric_keys(table: Any) -> Any:
-    """A column that names the subfolders, as in year=2020/, is read as categories."""
-    for name, kind in table.dtypes.items():
-        if isinstance(kind, pd.CategoricalDtype) and table[name].cat.known and len(kind.categories):
-            texts = kind.categories.astype(str)
+    """Convert partition keys such as year=2020/, which are read as categories, to numbers.
+
+    Keys with a leading zero are codes, and stay categories.
+    """
+    for name, dtype in table.dtypes.items():
+        if (
+            isinstance(dtype, pd.CategoricalDtype)
+            and table[name].cat.known
+            and len(dtype.categories)
+        ):
+            texts = dtype.categories.astype(str)
             numbers = pd.to_numeric(texts, errors="coerce")
             if numbers.notna().all() and not texts.str.match(r"0\d").any():
                 table = table.assign(**{name: table[name].astype(float)})

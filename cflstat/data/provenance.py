@@ -16,21 +16,28 @@ from cflstat._base.spelling import call, either
 from cflstat.data.table import Table
 
 _MARK = "cflstat_learned_from"
+# With 128 bits, two different columns will not share a digest by chance.
+_DIGEST_BYTES = 16
 
 
 def digests(table: Table, names: Iterable[str]) -> tuple[str, ...]:
     """A digest of each whole column, which reveals none of its values."""
-    columns = (table.unchecked(name).values for name in names)
-    plain = (np.where(np.isnan(values), np.inf, values) for values in columns)
-    return tuple(blake2b(values.data, digest_size=16).hexdigest() for values in plain)
+    result = []
+    for name in names:
+        values = table.unchecked(name).values
+        values = np.where(np.isnan(values), np.inf, values)  # NaN has many bit patterns
+        result.append(blake2b(values.data, digest_size=_DIGEST_BYTES).hexdigest())
+    return tuple(result)
 
 
 def marked(labels: pd.Series, outcome_digests: Iterable[str]) -> pd.Series:
+    """Record in `labels`, in place, the digests of the outcomes that they were learned from."""
     labels.attrs[_MARK] = list(outcome_digests)
     return labels
 
 
 def refuse_final_labels(groups: Any, table: Table, outcome_sources: Iterable[str]) -> None:
+    """Refuse groups that are marked as learned from one of these outcome columns."""
     learned_from = groups.attrs.get(_MARK, ()) if isinstance(groups, pd.Series) else ()
     if learned_from and not set(learned_from).isdisjoint(digests(table, outcome_sources)):
         labels = either("fit.labels", r="fit$labels")

@@ -1,7 +1,11 @@
-"""Whether two samples share rows, when equal rows can also occur by chance.
+"""A test of whether two samples share rows, when equal rows can also occur by chance.
 
-Rows are sorted into cells by a hash of their values. Independent samples split each cell between
-them at random. Shared rows put one on each side, which makes the splits too even.
+Rows are sorted into cells by a hash of their values. Independent samples from one population split
+each cell between them at random. A shared row is counted once on each side, which makes the splits
+too even. The test is our own; see `too_even`. It is akin to reading the lower tail of Pearson's
+test of homogeneity, but stays centred when the cells hold only a few rows.
+
+A saved fit keeps its tallies, so changing a hash here would break the test for older files.
 """
 
 from collections.abc import Sequence
@@ -9,52 +13,79 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-# A tally pools this many rows a cell, so that a saved fit tells nothing of one person.
-_ROWS_A_CELL = 5
-_MOST_CELLS = 2_048
-_MOST_COLUMNS = 12
-# Independent samples fall below this z statistic about twice in 10,000 times.
-_TOO_EVEN = -3.5
+# A tally has this many rows a cell on average, so that a saved fit tells nothing of one person.
+_ROWS_PER_CELL = 5
+# More cells would detect a smaller overlap, at the cost of a larger saved fit.
+_MAX_CELLS = 2_048
+# More columns would tell more rows apart, but take longer and let more hashes change by rounding.
+_MAX_HASHED_COLUMNS = 12
+# Of a float32's 23 fraction bits, rounding away 13 leaves three or four significant digits.
+_DROPPED_BITS = 13
+# A large prime, by which the columns' values are combined into one polynomial hash.
+_HASH_MULTIPLIER = np.uint64(1_000_000_007)
+# The largest prime below 2^11: whole numbers up to there survive the rounding in `row_hashes`.
+_NAME_CODES = np.uint64(2_039)
+# A standard normal falls below this about twice in 10,000 times. A false alarm stops a valid
+# analysis, so the level is strict.
+_CRITICAL_Z = -3.5
 
 
 def row_hashes(columns: Sequence[np.ndarray]) -> np.ndarray:
-    """Of three or four significant digits, so that rounding in a file changes few hashes."""
+    """A hash of each row. Values are rounded first, so that a file's rounding changes few."""
     hashes = np.zeros(len(columns[0]), np.uint64)
-    for values in columns[:_MOST_COLUMNS]:
+    for values in columns[:_MAX_HASHED_COLUMNS]:
         with np.errstate(over="ignore"):
-            single = np.nan_to_num(values + 0.0, nan=np.inf).astype(np.float32)
-        hashes = hashes * np.uint64(1_000_000_007) + ((single.view(np.uint32) + 2**12) >> 13)
+            # Adding 0.0 turns -0.0 into 0.0, and every NaN gets the same bits.
+            bits = np.nan_to_num(values + 0.0, nan=np.inf).astype(np.float32).view(np.uint32)
+        rounded = (bits + 2 ** (_DROPPED_BITS - 1)) >> _DROPPED_BITS
+        hashes = hashes * _HASH_MULTIPLIER + rounded
     return pd.util.hash_array(hashes, categorize=False)
 
 
 def name_codes(levels: Sequence[str], codes: np.ndarray) -> np.ndarray:
-    """A small number for each row's level, the same in whichever table its name turns up."""
-    return (pd.util.hash_array(np.array(levels, object)) % np.uint64(2_039)).astype(float)[codes]
+    """A small number for each row's level, which depends only on the level's name."""
+    level_hashes = pd.util.hash_array(np.array(levels, object))
+    return (level_hashes % _NAME_CODES).astype(float)[codes]
 
 
 def tally(hashes: np.ndarray, cells: int | None = None) -> np.ndarray:
-    cells = cells or int(np.clip(len(hashes) // _ROWS_A_CELL, 1, _MOST_CELLS))
-    return np.bincount((hashes % np.uint64(cells)).astype(np.intp), None, cells).astype(np.int32)
+    """The number of rows in each of `cells` cells. A row's cell is its hash modulo `cells`."""
+    if not cells:
+        cells = int(np.clip(len(hashes) // _ROWS_PER_CELL, 1, _MAX_CELLS))
+    cell = (hashes % np.uint64(cells)).astype(np.intp)
+    return np.bincount(cell, minlength=cells).astype(np.int32)
 
 
 def share_rows(first: np.ndarray, second: np.ndarray) -> bool:
-    """From two samples' hashes. It finds a dozen shared rows, if no two people are alike."""
+    """The test on two samples' hashes, with a cell for each distinct hash.
+
+    In samples of equal size in which no two people are alike, each shared row adds -1 to the sum
+    in `too_even`, so 13 shared rows are enough to reject.
+    """
     distinct, cell = np.unique(np.concatenate([first, second]), return_inverse=True)
-    sides = np.split(cell, [len(first)])
-    return too_even(*(np.bincount(side, None, len(distinct)) for side in sides))
+    first_counts = np.bincount(cell[: len(first)], minlength=len(distinct))
+    second_counts = np.bincount(cell[len(first) :], minlength=len(distinct))
+    return too_even(first_counts, second_counts)
 
 
 def too_even(first: np.ndarray, second: np.ndarray) -> bool:
-    """From two samples' counts in the same cells.
+    """Whether two samples' counts in the same cells agree better than chance allows.
 
-    Let u be 1 - q for a row of the first and -q for one of the second, where q is the first's share
-    of all rows. In a cell of c rows, the sum of u_i u_j over i != j has mean 0 and variance
-    2 c (c - 1) q^2 (1 - q)^2.
+    Let q be the first sample's share of all rows, and let u be 1 - q for a row of the first and -q
+    for a row of the second. In a cell with a rows of the first and b of the second, c = a + b,
+
+        S = sum over i != j of u_i u_j = (a (1 - q) - b q)^2 - a (1 - q)^2 - b q^2.
+
+    If each row falls in the first sample independently with probability q, S has mean 0 and
+    variance 2 c (c - 1) q^2 (1 - q)^2. The statistic is the sum of the standardised S over the m
+    cells with c > 1, divided by sqrt(m), and is referred to the lower tail of the normal.
     """
     if np.array_equal(first, second):
         return True
-    share, crowded = first.sum() / (first.sum() + second.sum()), first + second > 1
-    a, b = first[crowded].astype(float), second[crowded].astype(float)
-    products = (a * (1 - share) - b * share) ** 2 - a * (1 - share) ** 2 - b * share**2
-    z = products / (np.sqrt(2 * (a + b) * (a + b - 1)) * share * (1 - share))
-    return bool(z.sum() < _TOO_EVEN * np.sqrt(len(z)))
+    q = first.sum() / (first.sum() + second.sum())
+    has_pairs = first + second > 1
+    a = first[has_pairs].astype(float)
+    b = second[has_pairs].astype(float)
+    pair_sums = (a * (1 - q) - b * q) ** 2 - a * (1 - q) ** 2 - b * q**2
+    z = pair_sums / (np.sqrt(2 * (a + b) * (a + b - 1)) * q * (1 - q))
+    return bool(z.sum() < _CRITICAL_Z * np.sqrt(len(z)))

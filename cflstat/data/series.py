@@ -2,6 +2,7 @@
 
 import unicodedata
 from collections.abc import Iterable
+from enum import Enum, auto
 from typing import Any
 
 import numpy as np
@@ -11,41 +12,64 @@ from pandas.api import types
 from cflstat._base.errors import CflstatError
 from cflstat.data.column import Column, factorize, label
 
-_NUMBER_KINDS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
-_DATE_KINDS = {"datetime64", "datetime", "date"}
-_MICROSECONDS_A_DAY = 86_400e6
-_MOST_DAYS = 1e8
+# The key of a table's `attrs` under which R records how it sorts each column of text.
+TEXT_ORDER = "text_order"
+SECONDS_PER_DAY = 86_400
+
+# What pandas' `infer_dtype` calls the columns that hold numbers, and those that hold dates.
+_INFERRED_NUMBERS = {"integer", "floating", "mixed-integer-float", "decimal", "empty"}
+_INFERRED_DATES = {"datetime64", "datetime", "date"}
+_MILLISECONDS_PER_DAY = SECONDS_PER_DAY * 1e3
+_MICROSECONDS_PER_DAY = SECONDS_PER_DAY * 1e6
+# About the most days that a 64-bit count of microseconds can hold.
+_MAX_DAYS = 1e8
 # From pandas 3 a shallow copy is shielded from the user's later edits, so columns can be shared.
 _COPY_ON_WRITE = int(pd.__version__.split(".")[0]) >= 3
-# Sorting more levels than this as a dictionary would takes long, and they are only ids.
-_MOST_COLLATED = 10_000
-# From twelve digits on, a spreadsheet writes a number with six.
+# Text with more levels than this holds ids, whose slow dictionary sort would serve no purpose.
+_MAX_COLLATED_LEVELS = 10_000
+# From twelve digits on, a spreadsheet writes a number with six significant digits.
 _SPREADSHEET_ROUNDS_FROM = 1e11
+_SPREADSHEET_DIGITS = 6
 
 
-def kind_of(series: pd.Series) -> str:
-    """'factor', 'logical', 'number', 'date', 'duration' or 'text'."""
+class Kind(Enum):
+    """What a column, or a value in a formula, holds."""
+
+    NUMBER = auto()
+    LOGICAL = auto()
+    DATE = auto()
+    DURATION = auto()
+    TEXT = auto()
+    FACTOR = auto()
+
+
+def kind_of(series: pd.Series) -> Kind:
+    """The kind of a series. Anything unrecognised counts as text."""
     if isinstance(series.dtype, pd.CategoricalDtype):
-        return "factor"
+        return Kind.FACTOR
     inferred = types.infer_dtype(series, skipna=True)
-    if inferred in _NUMBER_KINDS:
-        return "logical" if inferred == "boolean" else "number"
-    if inferred in _DATE_KINDS:
-        return "date"
-    return "duration" if inferred in ("timedelta64", "timedelta") else "text"
+    if inferred == "boolean":
+        return Kind.LOGICAL
+    if inferred in _INFERRED_NUMBERS:
+        return Kind.NUMBER
+    if inferred in _INFERRED_DATES:
+        return Kind.DATE
+    if inferred in ("timedelta64", "timedelta"):
+        return Kind.DURATION
+    return Kind.TEXT
 
 
 def from_series(name: str, series: pd.Series) -> Column:
     """Numbers of every width become float64, logicals 0 and 1, dates days, the rest factors."""
     kind = kind_of(series)
-    if kind in ("number", "logical"):
+    if kind in (Kind.NUMBER, Kind.LOGICAL):
         values = series.to_numpy(dtype=float, na_value=np.nan, copy=not _COPY_ON_WRITE)
-        return Column(name, values, logical=kind == "logical")
-    if kind in ("date", "duration"):
-        ticks = _ticks(series, kind)
-        days = ticks.view(np.int64) / _MICROSECONDS_A_DAY
+        return Column(name, values, logical=kind is Kind.LOGICAL)
+    if kind in (Kind.DATE, Kind.DURATION):
+        ticks = _microseconds(series, kind)
+        days = ticks.view(np.int64) / _MICROSECONDS_PER_DAY
         return Column(name, np.where(np.isnat(ticks), np.nan, days))
-    if kind == "factor":
+    if kind is Kind.FACTOR:
         return _factor(name, series)
     if (inferred := types.infer_dtype(series, skipna=True)) != "string":
         if inferred == "complex" or not series.map(types.is_scalar).all():
@@ -55,44 +79,49 @@ def from_series(name: str, series: pd.Series) -> Column:
         series = series.map(label, na_action="ignore")
     factor = _factor(name, series)
     levels = factor.levels or ()
-    return factor if len(levels) > _MOST_COLLATED else factor.with_levels(collated(levels))
+    if len(levels) > _MAX_COLLATED_LEVELS:
+        return factor
+    return factor.with_levels(collated(levels))
 
 
 def factor_of(name: str, series: pd.Series) -> Column:
-    """Each distinct value as a level of its own, so that ids stay exact."""
+    """The series as a factor with a level for each distinct value. Long ids stay exact."""
     kind = kind_of(series)
-    if kind == "logical":
+    if kind is Kind.LOGICAL:
         return _factor(name, series.astype("boolean"))
-    if kind == "number" and types.infer_dtype(series, skipna=True) in ("integer", "decimal"):
+    if kind is Kind.NUMBER and types.infer_dtype(series, skipna=True) in ("integer", "decimal"):
         return _factor(name, series)
     column = from_series(name, series)
-    if kind == "date":
-        return dated(column, zone_of(series))
-    if kind == "number":
+    if kind is Kind.DATE:
+        return date_factor(column, zone_of(series))
+    if kind is Kind.NUMBER:
         _refuse_rounded_ids(column, np.float32 if series.dtype.itemsize == 4 else np.float64)
     return column.as_factor()
 
 
 def zone_of(series: pd.Series) -> Any:
+    """The time zone of a series, or None."""
     return getattr(series.dtype, "tz", None)
 
 
-def on_clock(days: np.ndarray, zone: Any) -> np.ndarray:
-    """Instants, in days since 1970, as the clocks of a time zone show them."""
+def local_time(days: np.ndarray, zone: Any) -> np.ndarray:
+    """Convert instants, in days since 1970 UTC, to the local time of `zone`, in the same unit."""
     if zone is None:
         return days
-    instants = pd.Series(np.round(days * 86_400e3).astype("M8[ms]")).dt.tz_localize("UTC")
+    instants = pd.Series(np.round(days * _MILLISECONDS_PER_DAY).astype("M8[ms]")).dt.tz_localize(
+        "UTC"
+    )
     return from_series("", instants.dt.tz_convert(zone).dt.tz_localize(None)).values
 
 
-def dated(days: Column, zone: Any = None) -> Column:
+def date_factor(days: Column, zone: Any = None) -> Column:
     """Days since 1970 as a factor whose levels read 2024-12-31, with the time if they have one."""
-    codes, seen = factorize(days.values)
-    if (np.abs(seen) > _MOST_DAYS).any():
+    codes, distinct = factorize(days.values)
+    if (np.abs(distinct) > _MAX_DAYS).any():
         raise CflstatError("a date is infinite or out of range.")
-    local = on_clock(seen, zone)
-    is_unique = len(np.unique(local)) == len(seen)  # clocks repeat an hour each autumn
-    ticks = np.round((local if is_unique else seen) * 86_400e3).astype("M8[ms]")
+    local = local_time(distinct, zone)
+    is_unique = len(np.unique(local)) == len(distinct)  # clocks repeat an hour each autumn
+    ticks = np.round((local if is_unique else distinct) * _MILLISECONDS_PER_DAY).astype("M8[ms]")
     unit = next(u for u in ("D", "s", "ms") if (ticks.astype(f"M8[{u}]") == ticks).all())
     suffix = "" if is_unique else " UTC"
     levels = tuple(str(tick).replace("T", " ") + suffix for tick in ticks.astype(f"M8[{unit}]"))
@@ -100,7 +129,7 @@ def dated(days: Column, zone: Any = None) -> Column:
 
 
 def collated(levels: Iterable[str]) -> tuple[str, ...]:
-    """In the order of a dictionary, as R sorts text: 'none' before 'Training'."""
+    """The levels in dictionary order, as R sorts text: 'none' before 'Training'."""
 
     def key(text: str) -> tuple[str, str]:
         parts = unicodedata.normalize("NFKD", text.casefold())
@@ -109,9 +138,9 @@ def collated(levels: Iterable[str]) -> tuple[str, ...]:
     return tuple(sorted(levels, key=key))
 
 
-def _ticks(series: pd.Series, kind: str) -> np.ndarray:
-    """In microseconds, which unlike nanoseconds reach the year 9999."""
-    if kind == "duration":
+def _microseconds(series: pd.Series, kind: Kind) -> np.ndarray:
+    """Dates or durations in microseconds, which unlike nanoseconds reach the year 9999."""
+    if kind is Kind.DURATION:
         return pd.to_timedelta(series).to_numpy("m8[us]")
     if series.dtype == object:
         stamps = (pd.Timestamp(one).to_datetime64() for one in series.fillna(pd.NaT))
@@ -120,15 +149,15 @@ def _ticks(series: pd.Series, kind: str) -> np.ndarray:
 
 
 def _refuse_rounded_ids(column: Column, stored_as: type[np.floating]) -> None:
-    exact_below = 2.0 ** (np.finfo(stored_as).nmant + 1)
+    """Refuse ids that a spreadsheet or a floating-point type may have rounded into one another."""
     sizes = np.abs(column.values[np.isfinite(column.values)])
-    if (long := np.unique(sizes[sizes >= _SPREADSHEET_ROUNDS_FROM])).size > 1 and all(
-        float(f"{one:.6g}") == one for one in long
-    ):
+    long_ids = np.unique(sizes[sizes >= _SPREADSHEET_ROUNDS_FROM])
+    if len(long_ids) > 1 and all(float(f"{x:.{_SPREADSHEET_DIGITS}g}") == x for x in long_ids):
         raise CflstatError(
-            f"{column.name!r} holds ids such as {long[0]:.5E}, as a spreadsheet rounds them, so"
+            f"{column.name!r} holds ids such as {long_ids[0]:.5E}, as a spreadsheet rounds them, so"
             " different ids may have merged. Export that column again as text."
         )
+    exact_below = 2.0 ** (np.finfo(stored_as).nmant + 1)
     if (sizes > exact_below).any():
         raise CflstatError(
             f"{column.name!r} holds ids above {exact_below:,.0f} as floating-point numbers, which"

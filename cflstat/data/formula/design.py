@@ -12,20 +12,27 @@ from cflstat._base.errors import CflstatError
 from cflstat._base.limits import MAX_DUMMY_CELLS
 from cflstat.data.column import Column
 from cflstat.data.formula.terms import check_width
+from cflstat.data.formula.values import LOGICAL_LEVELS
 
 # Terms, then their variables, then the positions of each variable's columns.
 Terms = tuple[tuple[tuple[int, ...], ...], ...]
 
-# A block with more columns than this is mostly zeros.
+# A block with more columns than this is about 97% zeros or more, and is kept sparse.
 MOST_NARROW_COLUMNS = 32
 
 
 @dataclass(frozen=True, eq=False)
 class Block:
-    """Regressors of which a row has at most one: its `values` (or 1) in the column of its `codes`.
+    """The regressors of one term, of which at most one is not zero in any row.
 
-    The columns' names join one of each of the `parts`. A code of -1, as for a factor's first
-    level, is in no column. Missing values count as 0.
+    Attributes
+    ----------
+    parts
+        For each variable of the term, the names of its columns. The regressors are their products.
+    codes
+        Each row's regressor, or -1 for none, as at a factor's first level. None without a factor.
+    values
+        Each row's value in that regressor, with 0 for missing. None if every value is 1.
     """
 
     parts: tuple[tuple[str, ...], ...]
@@ -37,17 +44,21 @@ class Block:
         """The product of the columns. A factor marked in `contrasts` loses its first level."""
         parts: list[tuple[str, ...]] = []
         codes = values = None
-        for column, skip in zip(columns, contrasts or [False] * len(columns), strict=True):
+        for column, is_contrast in zip(columns, contrasts or [False] * len(columns), strict=True):
             if column.levels is None:
-                own = np.nan_to_num(column.values) if column.missing.any() else column.values
-                values = own if values is None else values * own
+                numbers = np.nan_to_num(column.values) if column.missing.any() else column.values
+                values = numbers if values is None else values * numbers
                 parts.append((column.name,))
                 continue
-            parts.append(tuple(f"{column.name}={level}" for level in column.levels[skip:]))
-            own = np.maximum(column.codes - skip, -1)
-            if codes is not None:
-                own = np.where((codes < 0) | (own < 0), -1, codes * len(parts[-1]) + own)
-            codes = own
+            first_level = 1 if is_contrast else 0
+            levels = column.levels[first_level:]
+            parts.append(tuple(f"{column.name}={level}" for level in levels))
+            level_codes = np.maximum(column.codes - first_level, -1)
+            if codes is None:
+                codes = level_codes
+            else:
+                in_no_column = (codes < 0) | (level_codes < 0)
+                codes = np.where(in_no_column, -1, codes * len(levels) + level_codes)
         return cls(tuple(parts), codes, values)
 
     @property
@@ -63,11 +74,13 @@ class Block:
         return self.width > MOST_NARROW_COLUMNS
 
     def take(self, rows: np.ndarray | slice) -> "Block":
-        codes, values = (None if own is None else own[rows] for own in (self.codes, self.values))
+        """The block restricted to these rows."""
+        codes = None if self.codes is None else self.codes[rows]
+        values = None if self.values is None else self.values[rows]
         return replace(self, codes=codes, values=values)
 
     def entries(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The rows that are in a column, their columns and their values."""
+        """The block in coordinate form: the row, the column and the value of each entry."""
         if self.codes is None:
             assert self.values is not None
             rows = np.arange(len(self.values))
@@ -78,38 +91,42 @@ class Block:
 
 
 def blocks_of(columns: Sequence[Column], terms: Terms | None = None) -> list[Block]:
-    """With an intercept, they span R's model matrix. By default each column is a term.
+    """The regressors of the terms. With an intercept, they span R's model matrix.
 
-    As in R, a factor or a logical keeps its first level unless the rest of its term lies within an
-    earlier term. A column with missing values gains an indicator of them.
+    By default each column is a term. A factor or a logical is coded by treatment contrasts if the
+    rest of its term is empty or lies within an earlier term, and otherwise by an indicator of
+    every level (Chambers and Hastie 1992, chapter 2). A column with missing values gains an
+    indicator of them.
     """
-    terms = tuple(((at,),) for at in range(len(columns))) if terms is None else terms
-    blocks, width = [], 0
-    for place, term in enumerate(terms):
-        contrasts = (
-            [_is_contrast(variable, term, terms[:place]) for variable in term]
-            if len(term) > 1
-            else [True]
-        )
+    if terms is None:
+        terms = tuple(((at,),) for at in range(len(columns)))
+    blocks = []
+    width = 0
+    for index, term in enumerate(terms):
+        contrasts = [_is_contrast(variable, term, terms[:index]) for variable in term]
         for positions in product(*term):
-            own = [columns[at] for at in positions]
-            _check_ordered(own, contrasts, term, terms)
-            own = [
-                replace(column, levels=("FALSE", "TRUE")) if column.logical and not skip else column
-                for column, skip in zip(own, contrasts, strict=True)
-            ]
-            blocks.append(Block.of(own, contrasts))
-            check_width(width := width + blocks[-1].width)
-    used = sorted({at for term in terms for variable in term for at in variable})
-    incomplete = (columns[at] for at in used if columns[at].missing.any())
-    return blocks + [Block(((f"{c.name} is missing",),), None, c.missing * 1.0) for c in incomplete]
+            operands = [columns[at] for at in positions]
+            _check_ordered(operands, contrasts, term, terms)
+            for at, column in enumerate(operands):
+                if column.logical and not contrasts[at]:
+                    operands[at] = replace(column, levels=LOGICAL_LEVELS)
+            block = Block.of(operands, contrasts)
+            width += block.width
+            check_width(width)
+            blocks.append(block)
+    for at in sorted({at for term in terms for variable in term for at in variable}):
+        missing = columns[at].missing
+        if missing.any():
+            name = f"{columns[at].name} is missing"
+            blocks.append(Block(((name,),), codes=None, values=missing.astype(float)))
+    return blocks
 
 
 def _is_contrast(
     variable: tuple[int, ...], term: tuple[tuple[int, ...], ...], earlier: Terms
 ) -> bool:
     rest = set(term) - {variable}
-    return any(rest.issubset(one) for one in earlier)
+    return len(term) == 1 or any(rest.issubset(other) for other in earlier)
 
 
 def _check_ordered(
@@ -118,14 +135,13 @@ def _check_ordered(
     term: tuple[tuple[int, ...], ...],
     terms: Terms,
 ) -> None:
-    """Without its margin, a term's span depends on the contrasts, and R's are polynomial here."""
-    for column, skip, variable in zip(columns, contrasts, term, strict=True):
-        if (
-            column.ordered
-            and skip
-            and (rest := set(term) - {variable})
-            and rest not in map(set, terms)
-        ):
+    """Refuse an interaction with an ordered factor whose margin is not a term.
+
+    The span of such a term depends on the contrasts, and R's are polynomial for ordered factors.
+    """
+    for column, is_contrast, variable in zip(columns, contrasts, term, strict=True):
+        margin = set(term) - {variable}
+        if column.ordered and is_contrast and margin and margin not in map(set, terms):
             raise CflstatError(
                 f"The formula has an interaction with the ordered factor {column.name!r}, but not"
                 " that term without it. Write the interaction with *."
@@ -133,24 +149,24 @@ def _check_ordered(
 
 
 def centred(columns: Sequence[Column], terms: Terms | None) -> list[Column]:
-    """Numbers less their means, wherever that leaves the span of the terms as it is.
+    """The columns, with numeric ones centred wherever that leaves the span of the terms unchanged.
 
-    A product with a number that is large beside its SD would look collinear with its other part.
+    Centring x changes x:z by a multiple of z, so z must be a term too. Without centring, x:z would
+    look collinear with z when the mean of x is large beside its SD.
     """
-    present = {frozenset(term) for term in (*(terms or ()), ())}
-    anchored = {
-        at
-        for term in terms or ()
-        for variable in term
-        for at in variable
-        if frozenset(term) - {variable} not in present
-    }
-    return [
-        column
-        if column.levels is not None or at in anchored or column.missing.all()
-        else replace(column, values=column.values - np.nanmean(column.values))
-        for at, column in enumerate(columns)
-    ]
+    terms = terms or ()
+    margins = {frozenset(term) for term in terms} | {frozenset()}  # the last is the intercept
+    lacks_margin: set[int] = set()
+    for term in terms:
+        for variable in term:
+            if frozenset(term) - {variable} not in margins:
+                lacks_margin.update(variable)
+    result = []
+    for at, column in enumerate(columns):
+        if column.levels is None and at not in lacks_margin and not column.missing.all():
+            column = replace(column, values=column.values - np.nanmean(column.values))
+        result.append(column)
+    return result
 
 
 def wide_dummies(blocks: Sequence[Block]) -> int:
@@ -159,31 +175,32 @@ def wide_dummies(blocks: Sequence[Block]) -> int:
 
 
 def dense(blocks: Sequence[Block], rows: int) -> np.ndarray:
-    """Columns by rows, after a first of ones."""
+    """The transposed design matrix, regressors by rows. The first regressor is the intercept."""
     check_dummies(rows, wide_dummies(blocks))
-    matrix, first = np.zeros((1 + sum(block.width for block in blocks), rows)), 1
+    matrix = np.zeros((1 + sum(block.width for block in blocks), rows))
     matrix[0] = 1
+    first = 1
     for block in blocks:
         if block.codes is None:
             matrix[first] = block.values
         else:
-            inside, codes, values = block.entries()
-            matrix[first + codes, inside] = values
+            entry_rows, codes, values = block.entries()
+            matrix[first + codes, entry_rows] = values
         first += block.width
     return matrix
 
 
 def sparse_matrix(blocks: Sequence[Block], rows: int) -> sparse.csr_matrix:
-    """Rows by columns, with no column of ones."""
+    """The design matrix, rows by regressors, without an intercept."""
     parts = []
     for block in blocks:
-        inside, codes, values = block.entries()
-        parts.append(sparse.csr_matrix((values, (inside, codes)), (rows, block.width)))
+        entry_rows, codes, values = block.entries()
+        parts.append(sparse.csr_matrix((values, (entry_rows, codes)), (rows, block.width)))
     return sparse.hstack(parts, format="csr")
 
 
 def check_dummies(rows: int, columns: int) -> None:
-    """For the few jobs that need the dummies of large factors written out."""
+    """Refuse a dense matrix of dummies that would be too large for memory."""
     if rows * columns > MAX_DUMMY_CELLS:
         raise CflstatError(
             f"This needs {columns:,} dummies written out for {rows:,} rows, and the limit is"

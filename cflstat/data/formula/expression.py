@@ -29,26 +29,34 @@ from cflstat.data.formula.syntax import (
     parse,
 )
 from cflstat.data.formula.values import Scope, Vector, elementwise
-from cflstat.data.series import kind_of
+from cflstat.data.series import Kind, kind_of
 from cflstat.data.table import Table
 
 # In R these are variables, so a column of the same name takes their place.
 _PREDEFINED = {"T": "TRUE", "F": "FALSE", "pi": repr(math.pi)}
 _PACKAGE = re.compile(r"^(np\.|(base|stats|splines|haven)::)")
 _FACTOR_MAKERS = ("factor", "as.factor", "ordered")
+# Above this a float32 rounds whole numbers, so larger ids are read by `Table.factor`, which keeps
+# them exact or refuses them.
+_FLOAT32_EXACT = 2.0**24
 
 
 class Expression:
-    """`columns` are those that it reads. Its own are called `name`, numbered if several."""
+    """A parsed variable.
+
+    `columns` are the names of the table's columns that it reads. The columns that it gives are
+    called `name`, with a number if there are several. It `summarises` if it remembers statistics.
+    """
 
     def __init__(self, text: str, name: str | None = None) -> None:
-        self.text, self.tree = text, parse(text)
+        self.text = text
+        self.tree = parse(text)
         self.name = name or name_of(text)
         self.columns = list(dict.fromkeys(node.name for node in names_in(self.tree)))
-        called = {_function_name(call.function) for call in calls_in(self.tree)}
-        self.summarises = not called.isdisjoint(functions.SUMMARIES) or any(
-            map(_finds_levels, calls_in(self.tree))
-        )
+        calls = calls_in(self.tree)
+        function_names = {_function_name(call.function) for call in calls}
+        calls_summary = not function_names.isdisjoint(functions.SUMMARIES)
+        self.summarises = calls_summary or any(map(_learns_levels, calls))
 
     def evaluate(self, scope: Scope) -> list[Column]:
         """The variable's columns, which are finite."""
@@ -67,26 +75,22 @@ class Expression:
         return columns
 
     def _columns(self, scope: Scope) -> list[Column]:
-        found = _value(self.tree, scope)
-        several = isinstance(found, list)
-        vectors = found if isinstance(found, list) else [found]
-        if not all(one.per_row for one in vectors):
+        result = _value(self.tree, scope)
+        vectors = result if isinstance(result, list) else [result]
+        if not all(vector.per_row for vector in vectors):
             raise UnsupportedError("it does not give one value for each row. Name a column in it.")
         columns = []
-        for at, vector in enumerate(vectors, start=1):
+        for number, vector in enumerate(vectors, start=1):
             if vector.levels is None:
-                scope.numbers(vector)
+                scope.numbers(vector)  # notes any codes for no answer, for the check
             scope.check(vector.missing)
-            name = f"{self.name}{at}" if several else self.name
-            columns.append(
-                replace(
-                    vector.column.trimmed() if vector.kind == "text" else vector.column, name=name
-                )
-            )
+            column = vector.column.trimmed() if vector.kind is Kind.TEXT else vector.column
+            name = f"{self.name}{number}" if isinstance(result, list) else self.name
+            columns.append(replace(column, name=name))
         return columns
 
     def as_factor(self, scope: Scope) -> Column:
-        """The one column that it gives, as groups."""
+        """The variable as one factor, for use as groups."""
         if isinstance(self.tree, Name):
             return replace(scope.table.labels(self.tree.name), name=self.name)
         column, *others = self.evaluate(scope)
@@ -96,27 +100,28 @@ class Expression:
 
 
 def name_of(text: str) -> str:
+    """A variable's name: its text, without the backticks if it is a bare column."""
     tree = parse(text)
     return tree.name if isinstance(tree, Name) else text
 
 
 def resolved(text: str, table: Table) -> str:
-    """With T, F and pi written out, unless the table has columns of those names."""
+    """The text with T, F and pi written out, unless the table has columns of those names."""
     for node in reversed(names_in(parse(text))):
         if node.name in _PREDEFINED and node.name not in table and len(node.name) < len(text):
             text = text[: node.span[0]] + _PREDEFINED[node.name] + text[node.span[1] :]
     return text
 
 
-def _finds_levels(call: Call) -> bool:
+def _learns_levels(call: Call) -> bool:
     """Whether its levels follow from the data, as in cut(x, 3) or factor(x, labels = ...)."""
     name = _function_name(call.function)
     if name not in ("cut", "factor", "ordered"):
         return False
-    given = _matched(call, functions.FUNCTIONS[name]).arguments
-    return isinstance(given.get("breaks"), Constant) or (
-        name != "cut" and "labels" in given and "levels" not in given
-    )
+    given = _match_arguments(call, functions.FUNCTIONS[name]).arguments
+    if name == "cut":
+        return isinstance(given.get("breaks"), Constant)
+    return "labels" in given and "levels" not in given
 
 
 def _refuse_infinite(column: Column, table: Table) -> None:
@@ -130,6 +135,7 @@ def _refuse_infinite(column: Column, table: Table) -> None:
 
 
 def _function_name(written: str) -> str:
+    """The key in FUNCTIONS of a function as it was written. Any other function is refused."""
     name = _PACKAGE.sub("", written)
     name = functions.SYNONYMS.get(name, name)
     if name == "Surv" or name.endswith("::Surv"):
@@ -149,6 +155,7 @@ def _function_name(written: str) -> str:
 
 
 def _value(node: Node, scope: Scope) -> Vector | list[Vector]:
+    """Evaluate a node. A polynomial or a spline gives a list of vectors."""
     match node:
         case Constant(value=value):
             return Vector.of(value)
@@ -166,9 +173,9 @@ def _value(node: Node, scope: Scope) -> Vector | list[Vector]:
 
 
 def _vector(node: Node, scope: Scope) -> Vector:
-    if isinstance(found := _value(node, scope), list):
+    if isinstance(value := _value(node, scope), list):
         raise UnsupportedError("a polynomial or spline must be a term of its own.")
-    return found
+    return value
 
 
 def _called(call: Call, scope: Scope) -> Vector | list[Vector]:
@@ -176,71 +183,77 @@ def _called(call: Call, scope: Scope) -> Vector | list[Vector]:
     function = functions.FUNCTIONS[name]
     if name in ("(", "I") and call.keywords == ("",):
         return _value(call.arguments[0], scope)
-    bound = _matched(call, function)
+    bound = _match_arguments(call, function)
     nodes = bound.arguments
     if name == "ifelse":
-        test = _vector(nodes["test"], scope)
-        test = elementwise("logical", scope.numbers(test), test)
-        branches = {}
-        for side, rows in (("yes", test.values != 0), ("no", test.values == 0)):
-            with scope.serving(rows & ~test.missing if test.per_row else True):
-                branches[side] = functions.branch(scope, _vector(nodes[side], scope))
-        return function(scope, test, **branches)
+        return _ifelse(nodes["test"], nodes["yes"], nodes["no"], scope)
     for parameter, given in nodes.items():
         if parameter == "scope":
             nodes[parameter] = scope
         elif isinstance(given, tuple):
             nodes[parameter] = tuple(_vector(one, scope) for one in given)
         elif parameter == "x":
-            nodes[parameter] = _subject(name, given, scope)
+            nodes[parameter] = _first_argument(name, given, scope)
         else:
             nodes[parameter] = _vector(given, scope)
     return function(*bound.args, **bound.kwargs)
 
 
-def _subject(function: str, node: Node, scope: Scope) -> Vector:
+def _ifelse(test_node: Node, yes: Node, no: Node, scope: Scope) -> Vector:
+    """Faults in a branch count only in the rows that take it, so ifelse(x > 0, log(x), 0) works."""
+    test = _vector(test_node, scope)
+    test = elementwise(Kind.LOGICAL, scope.numbers(test), test)
+    branches = []
+    for node, taken in ((yes, test.values != 0), (no, test.values == 0)):
+        with scope.in_branch(taken & ~test.missing if test.per_row else True):
+            branches.append(functions.branch(scope, _vector(node, scope)))
+    return functions.ifelse(scope, test, *branches)
+
+
+def _first_argument(function: str, node: Node, scope: Scope) -> Vector:
     """The value of a function's argument x."""
     if function in functions.SUMMARIES:
-        with scope.apart():
-            found = _vector(node, scope)
-            found = replace(found, values=scope.numbers(found), levels=None, labels=None)
-            if found.per_row:
-                scope.check(found.missing)
-        return found
+        with scope.all_rows():
+            value = _vector(node, scope)
+            value = replace(value, values=scope.numbers(value), levels=None, labels=None)
+            if value.per_row:
+                scope.check(value.missing)
+        return value
     if function not in functions.CONVERSIONS or not isinstance(node, Name):
         return _vector(node, scope)
-    found = scope.read(node.name, checked=False)
-    exact_ids = function in _FACTOR_MAKERS and kind_of(scope.table.series(node.name)) == "number"
-    if exact_ids and (np.abs(found.values) > 2.0**24).any():
-        return replace(found.with_column(scope.table.factor(node.name)), labels=None)
-    return found
+    value = scope.read(node.name, checked=False)
+    exact_ids = function in _FACTOR_MAKERS and kind_of(scope.table.series(node.name)) is Kind.NUMBER
+    if exact_ids and (np.abs(value.values) > _FLOAT32_EXACT).any():
+        return replace(value.with_column(scope.table.factor(node.name)), labels=None)
+    return value
 
 
-def _matched(call: Call, function: Callable[..., Any]) -> inspect.BoundArguments:
-    """R's matching of arguments: by name, then by a name's beginning, then by position."""
+def _match_arguments(call: Call, function: Callable[..., Any]) -> inspect.BoundArguments:
+    """Match arguments as R does: by name, then by a name's beginning, then by position.
+
+    The values are the arguments' nodes, and None for the scope.
+    """
     signature = inspect.signature(function)
-    parameters = list(signature.parameters.values())[1:]
-    names = [one.name for one in parameters if one.kind != one.VAR_POSITIONAL]
+    _, *parameters = signature.parameters.values()
+    names = [p.name for p in parameters if p.kind != p.VAR_POSITIONAL]
     named: dict[str, Node] = {}
+    unnamed: list[Node] = []
     for keyword, node in zip(call.keywords, call.arguments, strict=True):
-        if keyword and call.function != "c":  # c() only names its elements
-            wanted = keyword.replace(".", "_")
-            fits = [name for name in names if name.rstrip("_") == wanted]
-            fits = fits or [name for name in names if name.startswith(wanted)]
-            if len(fits) != 1 or fits[0] in named:
-                raise UnsupportedError(f"{call.function}() takes no argument {keyword} here.")
-            named[fits[0]] = node
-    unnamed = [
-        node
-        for keyword, node in zip(call.keywords, call.arguments, strict=True)
-        if not keyword or call.function == "c"
-    ]
+        if not keyword or call.function == "c":  # c() only names its elements
+            unnamed.append(node)
+            continue
+        wanted = keyword.replace(".", "_")
+        matches = [name for name in names if name.rstrip("_") == wanted]
+        if not matches:
+            matches = [name for name in names if name.startswith(wanted)]
+        if len(matches) != 1 or matches[0] in named:
+            raise UnsupportedError(f"{call.function}() takes no argument {keyword} here.")
+        named[matches[0]] = node
     try:
-        if any(one.kind == one.VAR_POSITIONAL for one in parameters):
+        if any(p.kind == p.VAR_POSITIONAL for p in parameters):
             return signature.bind(None, *unnamed, **named)
         free = [p.name for p in parameters if p.kind != p.KEYWORD_ONLY and p.name not in named]
-        return signature.bind(
-            None, **named, **dict(zip(free[: len(unnamed)], unnamed, strict=True))
-        )
+        by_position = dict(zip(free[: len(unnamed)], unnamed, strict=True))
+        return signature.bind(None, **named, **by_position)
     except (TypeError, ValueError):
         raise UnsupportedError(f"{call.function}() has too many or too few arguments.") from None

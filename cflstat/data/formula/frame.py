@@ -14,8 +14,10 @@ from cflstat.data.column import Column
 from cflstat.data.formula.design import Block, Terms, blocks_of
 from cflstat.data.formula.terms import check_width
 
-# A factor with more levels than this, and under two rows a level, identifies rows.
+# A factor with under two rows a level identifies rows. One with at most this many levels passes
+# anyway, so that a very small table can still have a factor.
 _FEW_LEVELS = 20
+_MIN_ROWS_PER_LEVEL = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +29,7 @@ class ModelFrame:
 
     @property
     def variables(self) -> list[Column]:
+        """The columns of all the variables, in order."""
         return [column for group in self.values.values() for column in group]
 
     @property
@@ -62,13 +65,15 @@ class ModelFrame:
         return ModelFrame(self.terms, values)
 
     def blocks(self, rows: np.ndarray | slice = slice(None)) -> list[Block]:
-        """With an intercept, they span R's model matrix."""
+        """The regressors of these rows. With an intercept, they span R's model matrix."""
         return blocks_of([column.take(rows) for column in self.variables], self.positions)
 
 
 def refuse_id(column: Column) -> None:
-    levels, rows = len(column.levels or ()), int((~column.missing).sum())
-    if levels > MAX_LEVELS or (levels > _FEW_LEVELS and 2 * levels > rows):
+    """Refuse a factor with so many levels that it must be an id."""
+    levels = len(column.levels or ())
+    rows = int((~column.missing).sum())
+    if levels > MAX_LEVELS or (levels > _FEW_LEVELS and rows < _MIN_ROWS_PER_LEVEL * levels):
         raise CflstatError(
             f"{column.name!r} has {levels:,} levels in {rows:,} rows, so it looks like an id."
             " Leave it out of the formula (after `.`, subtract it), or pass it as"

@@ -17,6 +17,7 @@ from cflstat.data.formula.operators import arithmetic, as_date, negation, sequen
 from cflstat.data.formula.syntax import UnsupportedError
 from cflstat.data.formula.values import (
     Scope,
+    Statistic,
     Vector,
     check_lengths,
     elementwise,
@@ -24,10 +25,18 @@ from cflstat.data.formula.values import (
     single,
     whole,
 )
-from cflstat.data.series import collated
+from cflstat.data.series import Kind, collated
+
+# A float64 holds this many decimal digits, so rounding to more changes nothing.
+_FLOAT_DIGITS = 15
+# as.integer() gives NA from this size on, since R's integers have 32 bits.
+_INTEGER_LIMIT = 2**31
+# A bound on the memory that a slip in seq(length.out =) can take.
+_MAX_LENGTH_OUT = 10_000
 
 
-def _of_one(function: Callable[..., Any]) -> Callable[..., Vector]:
+def _unary(function: Callable[..., Any]) -> Callable[..., Vector]:
+    """A numpy function of one array as a function of formulas."""
     return lambda scope, x: arithmetic(function, scope, x)
 
 
@@ -36,75 +45,96 @@ def _log(scope: Scope, x: Vector, base: Vector | None = None) -> Vector:
         return arithmetic(np.log, scope, x)
 
     def to_base(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        return np.where(b == 10, np.log10(a), np.where(b == 2, np.log2(a), np.log(a) / np.log(b)))
+        # As in R, bases 10 and 2 have their own functions, so that log(1000, 10) is exactly 3.
+        return np.select([b == 10, b == 2], [np.log10(a), np.log2(a)], np.log(a) / np.log(b))
 
     return arithmetic(to_base, scope, x, base)
 
 
 def _round(scope: Scope, x: Vector, digits: Vector | None = None) -> Vector:
-    """The nearer of the two candidates as they are stored, and of two equally near the even one.
+    """round() as R has it from version 4.0.
 
-    So 0.35, which is stored a little low, rounds to 0.3.
+    Of the two candidates, as they are stored, it takes the nearer, and in a tie the even one. So
+    0.35, which is stored a little low, rounds to 0.3.
     """
-    places = 0 if digits is None else whole(digits, "digits", -15, 15)
+    places = 0 if digits is None else whole(digits, "digits", -_FLOAT_DIGITS, _FLOAT_DIGITS)
+    if places == 0:
+        return arithmetic(np.rint, scope, x)
+    multiplier = 10.0**places
 
     def rounded(values: np.ndarray) -> np.ndarray:
-        size, power = np.abs(values), 10.0**places
-        below = np.floor(size * power)
-        down, up = below / power, np.ceil(size * power) / power
-        lower = (size - down < up - size) | ((size - down == up - size) & (below % 2 == 0))
-        nearest = np.copysign(np.where(lower, down, up), values)
-        return np.where(size * power >= 1e15, values, nearest)
+        size = np.abs(values)
+        scaled = size * multiplier
+        down = np.floor(scaled) / multiplier
+        up = np.ceil(scaled) / multiplier
+        is_tie = size - down == up - size
+        take_down = (size - down < up - size) | (is_tie & (np.floor(scaled) % 2 == 0))
+        nearest = np.copysign(np.where(take_down, down, up), values)
+        return np.where(scaled >= 10.0**_FLOAT_DIGITS, values, nearest)
 
-    return arithmetic(rounded if places else np.rint, scope, x)
+    return arithmetic(rounded, scope, x)
 
 
-def _parallel(keeping: Any, dropping: Any) -> Callable[..., Vector]:
+def _parallel(with_missing: Any, without_missing: Any) -> Callable[..., Vector]:
+    """pmax() or pmin(), from the numpy functions that propagate NaN and that ignore it."""
+
     def apply(scope: Scope, x: Vector, *others: Vector, na_rm: Vector | None = None) -> Vector:
-        function = dropping if flag(na_rm, "na.rm", False) else keeping
+        function = without_missing if flag(na_rm, "na.rm", False) else with_missing
         return arithmetic(lambda *arrays: reduce(function, arrays), scope, x, *others)
 
     return apply
 
 
 def ifelse(scope: Scope, test: Vector, yes: Vector, no: Vector) -> Vector:
-    """`yes` and `no` arrive as numbers, logicals or text: see `branch`."""
+    """`yes` where the test holds, `no` where it fails, and NA where it is NA. See `branch`."""
     check_lengths(test, yes, no)
     if not test.per_row and (
         yes.per_row or no.per_row or len(test.values) < len(yes.values) * len(no.values)
     ):
         raise UnsupportedError("the test of ifelse() must have a value for each row.")
-    sides, levels = [yes.values, no.values], None
-    if "text" in (yes.kind, no.kind):
-        if any(side.kind != "text" and not side.missing.all() for side in (yes, no)):
+    sides = [yes.values, no.values]
+    levels = None
+    if Kind.TEXT in (yes.kind, no.kind):
+        if any(side.kind is not Kind.TEXT and not side.missing.all() for side in (yes, no)):
             raise UnsupportedError("ifelse() mixes text with numbers.")
         levels = collated({*(yes.levels or ()), *(no.levels or ())})
         sides = [s.column.with_levels(levels).values if s.levels else s.values for s in (yes, no)]
+    if levels:
+        kind = Kind.TEXT
+    elif yes.kind is Kind.LOGICAL and no.kind is Kind.LOGICAL:
+        kind = Kind.LOGICAL
+    else:
+        kind = Kind.NUMBER
     values = np.where(test.missing, np.nan, np.where(test.values != 0, *sides))
-    kind = "text" if levels else "logical" if yes.kind == no.kind == "logical" else "number"
     return Vector(kind, values, test.per_row, levels)
 
 
 def branch(scope: Scope, x: Vector) -> Vector:
-    if x.kind in ("text", "logical"):
+    """A branch of ifelse() as text, logicals or plain numbers."""
+    if x.kind in (Kind.TEXT, Kind.LOGICAL):
         return x
-    return elementwise("number", scope.numbers(x), x)
+    return elementwise(Kind.NUMBER, scope.numbers(x), x)
 
 
 def _as_numeric(scope: Scope, x: Vector) -> Vector:
-    """R would give a factor's positions, which is rarely meant. From R, it still does."""
-    if x.kind != "text":
-        return elementwise("number", scope.numbers(x), x)
+    """Text as the numbers that it spells, and a labelled column as its codes.
+
+    R would give a factor's positions, which is rarely meant. So a factor is unsupported here, and
+    when called from R it is left to R.
+    """
+    if x.kind is not Kind.TEXT:
+        return elementwise(Kind.NUMBER, scope.numbers(x), x)
     try:
+        # Python would read 1_000 as a number, which R does not.
         numbers = [float(level.replace("_", "?")) for level in x.levels or ()]
     except ValueError:
         raise CflstatError(f"some of {x.source or 'the text'!r} is not a number.") from None
-    return elementwise("number", np.array([*numbers, np.nan])[x.column.codes], x)
+    return elementwise(Kind.NUMBER, np.array([*numbers, np.nan])[x.column.codes], x)
 
 
 def _as_integer(scope: Scope, x: Vector) -> Vector:
     def truncated(values: np.ndarray) -> np.ndarray:
-        return np.where(np.abs(values) < 2**31, np.trunc(values), np.nan)
+        return np.where(np.abs(values) < _INTEGER_LIMIT, np.trunc(values), np.nan)
 
     return arithmetic(truncated, scope, _as_numeric(scope, x))
 
@@ -114,10 +144,10 @@ def _as_logical(scope: Scope, x: Vector) -> Vector:
 
 
 def _combine(scope: Scope, *parts: Vector) -> Vector:
-    if len({part.kind == "text" for part in parts if not part.missing.all()}) > 1:
+    if len({part.kind is Kind.TEXT for part in parts if not part.missing.all()}) > 1:
         raise UnsupportedError("c() mixes text with numbers.")
-    made = Vector.of(*(item for part in parts for item in part.items()))
-    return replace(made, kind="date") if parts and parts[0].kind == "date" else made
+    combined = Vector.of(*(item for part in parts for item in part.items()))
+    return replace(combined, kind=Kind.DATE) if parts and parts[0].kind is Kind.DATE else combined
 
 
 def _seq(
@@ -128,33 +158,39 @@ def _seq(
     length_out: Vector | None = None,
 ) -> Vector:
     start, end = (
-        single(elementwise("number", scope.numbers(x), x), "each end") for x in (from_, to)
+        single(elementwise(Kind.NUMBER, scope.numbers(x), x), "each end") for x in (from_, to)
     )
     if not np.isfinite([start, end]).all() or (by is not None and length_out is not None):
         raise UnsupportedError("seq() takes finite ends, and by or length.out.")
     if length_out is not None:
-        return Vector("number", np.linspace(start, end, whole(length_out, "length.out", 2, 10_000)))
-    step = (1 if end >= start else -1) if by is None else single(_as_numeric(scope, by), "by")
+        length = whole(length_out, "length.out", 2, _MAX_LENGTH_OUT)
+        return Vector(Kind.NUMBER, np.linspace(start, end, length))
+    if by is not None:
+        step = single(_as_numeric(scope, by), "by")
+    else:
+        step = 1 if end >= start else -1
     values = sequence(start, end, step).values
-    return Vector("number", np.minimum(values, end) if step > 0 else np.maximum(values, end))
+    # Rounding may have carried the last value just past the end.
+    values = np.minimum(values, end) if step > 0 else np.maximum(values, end)
+    return Vector(Kind.NUMBER, values)
 
 
 _MATHS = {
-    name: _of_one(getattr(np, name))
+    name: _unary(getattr(np, name))
     for name in (
         "abs", "cos", "exp", "expm1", "floor", "log10", "log1p", "log2", "sign", "sin", "sqrt",
         "tan", "tanh", "trunc",
     )
 }  # fmt: skip
 
-# These remember what they find in their first argument.
+# These remember statistics of their first argument.
 SUMMARIES: dict[str, Callable[..., Any]] = {
-    "mean": summaries.summary(np.mean, "mean"),
-    "sd": summaries.summary(partial(np.std, ddof=1), "spread"),
-    "var": summaries.summary(partial(np.var, ddof=1), "spread"),
-    "median": summaries.summary(np.median, "value"),
-    "min": summaries.summary(np.min, "value"),
-    "max": summaries.summary(np.max, "value"),
+    "mean": summaries.summary(np.mean, Statistic.MEAN),
+    "sd": summaries.summary(partial(np.std, ddof=1), Statistic.SPREAD),
+    "var": summaries.summary(partial(np.var, ddof=1), Statistic.SPREAD),
+    "median": summaries.summary(np.median, Statistic.ORDER),
+    "min": summaries.summary(np.min, Statistic.ORDER),
+    "max": summaries.summary(np.max, Statistic.ORDER),
     "quantile": summaries.quantile,
     "scale": summaries.scale,
     "poly": summaries.poly,
@@ -176,7 +212,7 @@ CONVERSIONS: dict[str, Callable[..., Any]] = {
     "as.double": _as_numeric,
     "as.integer": _as_integer,
     "as.Date": lambda scope, x: as_date(x),
-    "is.na": lambda scope, x: elementwise("logical", x.missing, x),
+    "is.na": lambda scope, x: elementwise(Kind.LOGICAL, x.missing, x),
 }
 
 FUNCTIONS: dict[str, Callable[..., Any]] = {
@@ -185,11 +221,11 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     **CONVERSIONS,
     "(": lambda scope, x: x,
     "I": lambda scope, x: x,
-    "+": _of_one(np.positive),
-    "-": _of_one(np.negative),
+    "+": _unary(np.positive),
+    "-": _unary(np.negative),
     "!": negation,
-    "asinh": _of_one(np.arcsinh),
-    "ceiling": _of_one(np.ceil),
+    "asinh": _unary(np.arcsinh),
+    "ceiling": _unary(np.ceil),
     "log": _log,
     "round": _round,
     "pmax": _parallel(np.maximum, np.fmax),
@@ -201,7 +237,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "seq": _seq,
 }
 
-# As patsy and numpy spell them, which Python's users write out of habit.
+# The spellings of patsy and numpy, which Python's users write out of habit.
 SYNONYMS = {
     "C": "factor",
     "arcsinh": "asinh",

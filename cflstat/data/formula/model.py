@@ -17,12 +17,30 @@ from cflstat.data.table import DEFINITIONS, Table
 
 @dataclass(frozen=True)
 class Formula:
-    """`terms` lists the variables that each term multiplies, with `.` already expanded.
+    """A parsed formula, with what it needs to give the same columns on new rows.
 
-    A variable is evaluated as its text says, unless `definitions` has another expression for it:
-    one with the constants of an R session written out, say. Once the formula is `fitted`, its
-    `memory` is complete. `memory_to_save` replaces the entries that are one person's values, or is
-    None if nothing can. `r_code` has the code of the columns that only R can compute.
+    Attributes
+    ----------
+    text
+        As the user wrote it, with single spaces.
+    outcomes
+        The variables on the left.
+    terms
+        The variables that each term on the right multiplies, with `.` expanded.
+    memory
+        Statistics of the training data, such as means and knots.
+    definitions
+        The expression of each variable that is not evaluated as its text says, such as one with the
+        constants of an R session written out.
+    intercept
+        False after - 1 or + 0.
+    fitted
+        Whether `memory` is complete, so that any table is taken to hold new rows.
+    memory_to_save
+        Replacements for the entries of `memory` that would disclose a person's value, or None if
+        some entry has no replacement.
+    r_code
+        The code of the columns that only R can compute.
     """
 
     text: str
@@ -47,6 +65,7 @@ class Formula:
 
     @property
     def variables(self) -> list[str]:
+        """The variables on the right, each once."""
         return list(dict.fromkeys(text for term in self.terms for text in term))
 
     @property
@@ -57,16 +76,17 @@ class Formula:
 
     @property
     def outcome_sources(self) -> list[str]:
+        """The table's columns that the left-hand side reads."""
         return [name for text in self.outcomes for name in self.expressions[text].columns]
 
     @property
     def own_outcome_sources(self) -> list[str]:
-        """Those that are not also covariates, as a baseline within a change is."""
+        """The outcome's sources that no covariate reads: in I(post - pre) ~ pre, only post."""
         covariates = self.covariate_sources
         return [name for name in self.outcome_sources if name not in covariates]
 
     def columns(self, text: str, table: Table) -> list[Column]:
-        """Those of one variable."""
+        """The columns of the variable `text`."""
         expression = self.expressions[text]
         return expression.evaluate(Scope(table, expression.name, self.memory, self.fitted))
 
@@ -85,7 +105,10 @@ class Formula:
 
 
 def parse_formula(text: object, table: Table, reserved: Collection[str] = ()) -> Formula:
-    """`.` stands for every column that is neither in the outcome nor `reserved` for the study."""
+    """Parse a formula and check it against the table.
+
+    `.` stands for every column that is neither in the outcome nor `reserved` for the study.
+    """
     tree = parse(text) if isinstance(text, str) and "~" in text else None
     if not isinstance(text, str) or not isinstance(tree, Chain) or tree.operators != ("~",):
         raise CflstatError(
@@ -101,8 +124,8 @@ def parse_formula(text: object, table: Table, reserved: Collection[str] = ()) ->
 
     def others() -> list[str]:
         taken = {*reserved, *(c for one in outcomes for c in Expression(definition(one)).columns)}
-        if odd := [name for name in table.names if "`" in name or not name]:
-            raise CflstatError(f"A formula cannot name the column {odd[0]!r}. Rename it.")
+        if unnameable := [name for name in table.names if "`" in name or not name]:
+            raise CflstatError(f"A formula cannot name the column {unnameable[0]!r}. Rename it.")
         return [quote(name) for name in table.names if name not in taken]
 
     expansion = Expansion(text, others)
@@ -128,15 +151,24 @@ def parse_formula(text: object, table: Table, reserved: Collection[str] = ()) ->
 
 
 def _outcomes(left: Node, text: str) -> tuple[tuple[str, ...], dict[str, str]]:
-    """The left side is arithmetic, as in R; cbind() has several outcomes, and may name them."""
-    several = isinstance(left, Call) and left.function == "cbind"
-    parts = list(zip(left.keywords, left.arguments, strict=True)) if several else [("", left)]  # type: ignore[attr-defined]
+    """The outcomes, and the expression of each one that is named, as in cbind(gain = b - a).
+
+    As in R, operators on the left are arithmetic.
+    """
+    if isinstance(left, Call) and left.function == "cbind":
+        parts = list(zip(left.keywords, left.arguments, strict=True))
+    else:
+        parts = [("", left)]
     if not 0 < len(parts) <= MAX_OUTCOMES:
         raise CflstatError(f"The formula must have 1 to {MAX_OUTCOMES:,} outcomes.")
-    written = [quote(n.name) if isinstance(n, Name) else text[slice(*n.span)] for _, n in parts]
-    outcomes = tuple(
-        quote(keyword) if keyword else own for (keyword, _), own in zip(parts, written, strict=True)
-    )
+    outcomes = []
+    renamed = {}
+    for keyword, node in parts:
+        written = quote(node.name) if isinstance(node, Name) else text[slice(*node.span)]
+        outcome = quote(keyword) if keyword else written
+        outcomes.append(outcome)
+        if outcome != written:
+            renamed[outcome] = written
     if len(set(outcomes)) < len(outcomes):
         raise CflstatError("The formula names an outcome twice. Name each once.")
-    return outcomes, {name: own for name, own in zip(outcomes, written, strict=True) if name != own}
+    return tuple(outcomes), renamed

@@ -4,6 +4,7 @@ from collections.abc import Collection
 from typing import Any
 
 from cflstat._base.errors import CflstatError
+from cflstat._base.spelling import arg
 from cflstat.data.column import Column
 from cflstat.data.formula.expression import Expression, name_of, resolved
 from cflstat.data.formula.syntax import (
@@ -33,7 +34,9 @@ def named_covariates(names: object, table: Table, option: str) -> list[Column]:
     """As `named_columns`, but 'a + b' is two covariates, as in a formula."""
     terms = [term for text in _texts(names, table) for term in _terms(text, ("+", ":"))]
     if crossing := [term for term in terms if len(term) > 1]:
-        raise CflstatError(f"{option} takes no interaction. Write I({' * '.join(crossing[0])}).")
+        raise CflstatError(
+            f"{arg(option)} takes no interaction. Write I({' * '.join(crossing[0])})."
+        )
     return [column for (text,) in terms for column in _evaluated(text, table)]
 
 
@@ -52,8 +55,8 @@ def crossings(text: str, table: Table, option: str) -> list[tuple[str, ...]]:
     terms = _terms(text, _CROSSING)
     if not all(isinstance(parse(one), Name) for term in terms for one in term):
         raise CflstatError(
-            f"{option}={text!r} must name columns, with : between those to cross. Compute anything"
-            " else as a column of the data."
+            f"{arg(option, text)} must name columns, with : between those to cross. Compute"
+            " anything else as a column of the data."
         )
     columns = [tuple(map(name_of, term)) for term in terms]
     for name in sum(columns, ()):
@@ -76,6 +79,7 @@ def _expression(text: str, table: Table) -> Expression:
 
 
 def _texts(names: object, table: Table) -> list[str]:
+    """Each name or expression as formula text. A column's exact name is never parsed."""
     items: list[Any] = list(names) if isinstance(names, list | tuple) else [names]
     if not items or not all(isinstance(item, str) for item in items):
         raise CflstatError(f"Give column names as text or a list of text, not {names!r:.60}.")
@@ -83,7 +87,7 @@ def _texts(names: object, table: Table) -> list[str]:
 
 
 def _terms(text: str, operators: Collection[str]) -> tuple[Term, ...]:
-    """Where these operators join only variables, they mean what they mean in formulas."""
+    """The terms of `text` if these operators join only variables. Otherwise it is one variable."""
 
     def joins_variables(node: Node) -> bool:
         if isinstance(node, Chain):

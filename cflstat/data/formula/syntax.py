@@ -13,7 +13,12 @@ _CONSTANTS: dict[str, bool | float | None] = {
     "TRUE": True, "FALSE": False, "True": True, "False": False, "Inf": float("inf"),
     "NA": None, "NaN": None, "NA_real_": None, "NA_integer_": None, "NA_character_": None,
 }  # fmt: skip
-_MOST_DEPTH = 60
+# Evaluation recurses, so this keeps it well within Python's limit on recursion.
+_MAX_DEPTH = 60
+# A whole number with more digits than this is near the largest float64, or beyond it.
+_MAX_DIGITS = 300
+# Code points that are half of a UTF-16 pair, and no character by themselves.
+_SURROGATES = range(0xD800, 0xE000)
 _ESCAPES = {"n": "\n", "t": "\t", "r": "\r", "\\": "\\", '"': '"', "'": "'"}
 
 # From the loosest operator to the tightest. `!` is an atom that takes all that it can to its
@@ -43,24 +48,26 @@ SPECIAL: /%[^%]*%/
 
 
 class UnsupportedError(CflstatError):
-    """Valid R, perhaps, but beyond what is evaluated here. From R, R then evaluates it."""
+    """An expression that may be valid R, but is not evaluated here. From R, R evaluates it."""
 
 
 @dataclass(frozen=True)
 class Node:
-    """`span` is where it stands in the text. Nodes are equal however they were spaced."""
+    """A node of the tree. `span` is its place in the text, which equality ignores."""
 
     span: tuple[int, int] = field(compare=False)
 
 
 @dataclass(frozen=True)
 class Name(Node):
+    """A column's name, without backticks."""
+
     name: str
 
 
 @dataclass(frozen=True)
 class Constant(Node):
-    """None is NA."""
+    """A logical, a number or a string. None is NA."""
 
     value: bool | float | str | None
 
@@ -90,6 +97,7 @@ def quote(name: str) -> str:
 
 @lru_cache(maxsize=256)
 def parse(text: str) -> Node:
+    """The tree of an expression or of a whole formula."""
     if NAME.fullmatch(text):
         return _name((0, len(text)), text)
     from lark import UnexpectedInput
@@ -104,41 +112,44 @@ def parse(text: str) -> Node:
             f"Cannot read {text!r:.200}: {place}. Check its brackets and operators, join terms"
             " with +, and put a name with spaces or symbols in backticks."
         ) from None
-    if max(depth for _, depth in _nested(tree)) > _MOST_DEPTH:
-        raise UnsupportedError(f"The formula nests over {_MOST_DEPTH} levels deep. Simplify it.")
+    if max(depth for _, depth in _nested(tree)) > _MAX_DEPTH:
+        raise UnsupportedError(f"The formula nests over {_MAX_DEPTH} levels deep. Simplify it.")
     return tree
 
 
 def names_in(tree: Node) -> list[Name]:
-    """From left to right."""
+    """The names in a tree, from left to right."""
     return [node for node, _ in _nested(tree) if isinstance(node, Name)]
 
 
 def calls_in(tree: Node) -> list[Call]:
+    """The calls in a tree, from left to right, with each before those within it."""
     return [node for node, _ in _nested(tree) if isinstance(node, Call)]
 
 
 def _nested(tree: Node) -> Iterator[tuple[Node, int]]:
-    waiting = [(tree, 1)]
-    while waiting:
-        node, depth = waiting.pop()
+    """Each node and its depth, in preorder. It does not recurse, as the depth is not yet checked."""
+    stack = [(tree, 1)]
+    while stack:
+        node, depth = stack.pop()
         yield node, depth
-        waiting += [(child, depth + 1) for child in getattr(node, "arguments", ())[::-1]]
+        stack += [(child, depth + 1) for child in getattr(node, "arguments", ())[::-1]]
 
 
 def _name(span: tuple[int, int], text: str) -> Node:
     return Constant(span, _CONSTANTS[text]) if text in _CONSTANTS else Name(span, text.strip("`"))
 
 
-def _unescaped(found: re.Match[str]) -> str:
-    if len(found[1]) > 1 and not 0xD800 <= int(found[1][1:], 16) <= 0xDFFF:
-        return chr(int(found[1][1:], 16))
-    if found[1] not in _ESCAPES:
-        raise UnsupportedError(f"Text in a formula cannot hold {found[0]}. Double the backslash.")
-    return _ESCAPES[found[1]]
+def _unescaped(escape: re.Match[str]) -> str:
+    if len(escape[1]) > 1 and int(escape[1][1:], 16) not in _SURROGATES:
+        return chr(int(escape[1][1:], 16))
+    if escape[1] not in _ESCAPES:
+        raise UnsupportedError(f"Text in a formula cannot hold {escape[0]}. Double the backslash.")
+    return _ESCAPES[escape[1]]
 
 
 def _span(parts: list[Any]) -> tuple[int, int]:
+    """The place in the text of a run of tokens and nodes."""
     first, last = (
         getattr(p, "span", None) or (p.start_pos, p.end_pos) for p in (parts[0], parts[-1])
     )
@@ -161,7 +172,7 @@ class _Builder:
 
     def number(self, parts: list[Any]) -> Node:
         digits = parts[0].removesuffix("L")
-        if digits.isdecimal() and (len(digits) > 300 or int(digits) != float(digits)):
+        if digits.isdecimal() and (len(digits) > _MAX_DIGITS or int(digits) != float(digits)):
             raise CflstatError(f"{digits:.30} has too many digits to be exact. Put it in quotes.")
         return Constant(_span(parts), float(digits))
 
@@ -172,12 +183,14 @@ class _Builder:
         return _name(_span(parts), str(parts[0]))
 
     def argument(self, parts: list[Any]) -> tuple[str, Node]:
-        return (parts[0].strip("`") if len(parts) > 1 else ""), parts[-1]
+        keyword = parts[0].strip("`") if len(parts) > 1 else ""
+        return keyword, parts[-1]
 
     def call(self, parts: list[Any]) -> Node:
         function = "".join(parts[: parts.index("(")]).replace("`", "")
         pairs = [part for part in parts if isinstance(part, tuple)]
-        keywords, arguments = zip(*pairs, strict=True) if pairs else ((), ())
+        keywords = tuple(keyword for keyword, _ in pairs)
+        arguments = tuple(argument for _, argument in pairs)
         return Call(_span(parts), function, arguments, keywords)
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from enum import Enum, auto
 from functools import cached_property
 from typing import Any
 
@@ -13,7 +14,7 @@ from cflstat.data import labelled
 from cflstat.data.column import Column
 from cflstat.data.damage import check_spelling, check_text
 from cflstat.data.formula.syntax import UnsupportedError
-from cflstat.data.series import collated, dated, kind_of, zone_of
+from cflstat.data.series import Kind, collated, date_factor, kind_of, zone_of
 from cflstat.data.table import Table
 
 Memory = dict[str, np.ndarray]
@@ -22,15 +23,27 @@ LOGICAL_LEVELS = ("FALSE", "TRUE")
 
 @dataclass(frozen=True, eq=False)
 class Vector:
-    """Floats with NaN for NA: one for each row, or constants such as c(1, 2).
+    """An R vector as floats with NaN for NA: one for each row, or constants such as c(1, 2).
 
-    `kind` is 'number', 'logical', 'date', 'text' or 'factor'. The last two hold positions in
-    `levels`. `labels` names the codes of a labelled column, and `source` a column read as is.
-    A factor made of a labelled column still answers to its codes, but no longer `has_arithmetic`.
-    Times in a `zone` meet dates as its clocks show them.
+    Attributes
+    ----------
+    kind
+        Any but DURATION, which is read as a number of days.
+    values
+        For text and factors, positions in `levels`. For dates, days since 1970.
+    per_row
+        Whether it has a value for each row of the table.
+    labels
+        The name of each code, for a labelled column.
+    source
+        The name of the column, if it was read as it is.
+    has_arithmetic
+        False after factor() of a labelled column, which can still be compared with its codes.
+    zone
+        The time zone of a time. Its local time is used in comparisons with dates.
     """
 
-    kind: str
+    kind: Kind
     values: np.ndarray
     per_row: bool = False
     levels: tuple[str, ...] | None = None
@@ -42,13 +55,14 @@ class Vector:
 
     @classmethod
     def of(cls, *items: bool | float | str | None) -> "Vector":
-        """Constants, of the most general kind among them."""
+        """Constants, of the most general kind among them. None is NA."""
         if any(isinstance(item, str) for item in items):
             levels = collated({item for item in items if isinstance(item, str)})
-            places: dict[Any, int] = {level: at for at, level in enumerate(levels)}
-            return cls("text", np.array([places.get(one) for one in items], float), levels=levels)
+            positions: dict[Any, int] = {level: at for at, level in enumerate(levels)}
+            values = np.array([positions.get(item) for item in items], float)
+            return cls(Kind.TEXT, values, levels=levels)
         logical = all(item is None or isinstance(item, bool) for item in items)
-        return cls("logical" if logical else "number", np.array(items, float))
+        return cls(Kind.LOGICAL if logical else Kind.NUMBER, np.array(items, float))
 
     @property
     def missing(self) -> np.ndarray:
@@ -57,16 +71,16 @@ class Vector:
     @property
     def column(self) -> Column:
         return Column(
-            self.source, self.values, self.levels, self.ordered, logical=self.kind == "logical"
+            self.source, self.values, self.levels, self.ordered, logical=self.kind is Kind.LOGICAL
         )
 
     @cached_property
-    def places(self) -> dict[str, int]:
+    def positions(self) -> dict[str, int]:
         """Each level's position."""
         return {level: at for at, level in enumerate(self.levels or ())}
 
     @cached_property
-    def folded(self) -> set[str]:
+    def folded_levels(self) -> set[str]:
         """The levels without case or padding."""
         return {level.strip().casefold() for level in self.levels or ()}
 
@@ -82,41 +96,73 @@ class Vector:
         """Constants as Python's values, with None for NA."""
         if self.per_row:
             raise UnsupportedError("a column stands where constants are needed.")
-        convert: Any = bool if self.kind == "logical" else float
+        convert: Any = bool if self.kind is Kind.LOGICAL else float
         if (levels := self.levels) is not None:
             return [None if np.isnan(at) else levels[int(at)] for at in self.values]
         return [None if np.isnan(value) else convert(value) for value in self.values]
 
     def as_factor(self) -> "Vector":
-        """With all the levels that it declares, or else its distinct values."""
-        if self.kind == "logical":
-            return replace(self, kind="factor", levels=LOGICAL_LEVELS)
+        """As a factor, with all the levels that it declares or else with its distinct values."""
+        if self.kind is Kind.LOGICAL:
+            return replace(self, kind=Kind.FACTOR, levels=LOGICAL_LEVELS)
         if self.levels is not None:
-            return replace(self, kind="factor")
-        column = dated(self.column, self.zone) if self.kind == "date" else self.column.as_factor()
+            return replace(self, kind=Kind.FACTOR)
+        column = (
+            date_factor(self.column, self.zone)
+            if self.kind is Kind.DATE
+            else self.column.as_factor()
+        )
         return replace(self.with_column(column), labels=None)
 
     def with_column(self, column: Column) -> "Vector":
-        """As this factor."""
-        levels, ordered = column.levels, column.ordered
-        return replace(self, kind="factor", values=column.values, levels=levels, ordered=ordered)
+        """The vector with the values and levels of the factor `column`."""
+        return replace(
+            self,
+            kind=Kind.FACTOR,
+            values=column.values,
+            levels=column.levels,
+            ordered=column.ordered,
+        )
+
+
+class Statistic(Enum):
+    """The kind of a remembered statistic, which decides how `privacy` protects it."""
+
+    MEAN = auto()
+    SPREAD = auto()  # an SD or a variance
+    ORDER = auto()  # a quantile, an extreme or another value of the column
+    KNOTS = auto()  # of a spline
+    EQUAL_BREAKS = auto()  # of cut(x, n), which all follow from the two extremes
 
 
 @dataclass(frozen=True, eq=False)
-class OrderStatistic:
-    """What a remembered median, extreme or knot was taken from, for `privacy` to examine."""
+class Source:
+    """The values from which a remembered statistic was computed, for `privacy` to examine."""
 
     values: np.ndarray
-    role: str
+    statistic: Statistic
 
 
 @dataclass(eq=False)
 class Scope:
-    """One evaluation of the variable `name`.
+    """The state of one evaluation of the variable `name`.
 
-    `memory` holds the means and knots of the training data. On `new_rows` a level may be absent
-    by chance, so naming it is no mistake. `active` marks the rows that the present branch of an
-    ifelse() serves. Faults count only there, and only if they reach the result.
+    Attributes
+    ----------
+    memory
+        The statistics of the training data, such as means and knots. See `remember`.
+    new_rows
+        Whether the table is not the training data, so that a level may be absent by chance.
+    active
+        The rows to which the current branch of an ifelse() applies. Faults count only there.
+    undefined
+        The rows in which arithmetic gave NaN from values that were present.
+    nonresponse
+        Rows in which a code for no answer entered arithmetic, each with its error.
+    sources
+        What each statistic that this evaluation added to `memory` was computed from.
+    remembered
+        The number of calls of `remember` so far.
     """
 
     table: Table
@@ -126,31 +172,31 @@ class Scope:
     active: np.ndarray | bool = True
     undefined: np.ndarray | bool = False
     nonresponse: list[tuple[np.ndarray, CflstatError]] = field(default_factory=list)
-    order_statistics: dict[str, OrderStatistic] = field(default_factory=dict)
+    sources: dict[str, Source] = field(default_factory=dict)
     remembered: int = 0
 
     def read(self, name: str, checked: bool = True) -> Vector:
-        """In text that is `checked`, 'Yes' beside 'yes' must not pass as two values."""
-        column, series = self.table.unchecked(name), self.table.series(name)
+        """A column of the table. In text that is `checked`, 'Yes' beside 'yes' is refused."""
+        column = self.table.unchecked(name)
+        series = self.table.series(name)
         kind = kind_of(series)
-        if kind == "text" and checked:
+        if kind is Kind.TEXT and checked:
             check_spelling(column)
-        kind, labels = "number" if kind == "duration" else kind, self.table.value_labels(name)
         return Vector(
-            kind,
+            Kind.NUMBER if kind is Kind.DURATION else kind,
             column.values,
-            True,
-            column.levels,
-            column.ordered,
-            labels,
-            name,
+            per_row=True,
+            levels=column.levels,
+            ordered=column.ordered,
+            labels=self.table.value_labels(name),
+            source=name,
             zone=zone_of(series),
         )
 
     def numbers(self, x: Vector) -> np.ndarray:
         """The values for arithmetic: of a labelled column, its codes."""
         if x.levels is not None and (x.labels is None or not x.has_arithmetic):
-            if x.kind == "text" and x.source:
+            if x.kind is Kind.TEXT and x.source:
                 check_text(x.column)
             raise UnsupportedError(
                 f"{repr(x.source) if x.source else 'one part'} is a factor or text, so it has no"
@@ -163,7 +209,7 @@ class Scope:
         return values
 
     def check(self, missing: np.ndarray) -> None:
-        """Refuse a result, `missing` in these rows, that a fault has reached."""
+        """Refuse a result that a fault has affected. `missing` marks the result's missing rows."""
         for rows, error in self.nonresponse:
             if (rows & ~missing).any():
                 raise error
@@ -174,35 +220,45 @@ class Scope:
             )
 
     @contextmanager
-    def serving(self, rows: np.ndarray | bool) -> Iterator[None]:
-        before, self.active = self.active, self.active & rows
+    def in_branch(self, rows: np.ndarray | bool) -> Iterator[None]:
+        """Count faults only in these rows, for a branch of an ifelse()."""
+        before = self.active
+        self.active = before & rows
         yield
         self.active = before
 
     @contextmanager
-    def apart(self) -> Iterator[None]:
-        """For the argument of a mean or a knot, to which every row contributes."""
+    def all_rows(self) -> Iterator[None]:
+        """Count faults afresh and in every row, for the argument of a mean or of a spline."""
         before = self.active, self.undefined, self.nonresponse
-        self.active, self.undefined, self.nonresponse = True, False, []
+        self.active = True
+        self.undefined = False
+        self.nonresponse = []
         yield
         self.active, self.undefined, self.nonresponse = before
 
-    def remember(self, compute: Callable[[], Any], of: OrderStatistic | None = None) -> np.ndarray:
-        """Keep the first value computed, so that new rows are transformed as the first were."""
-        key, self.remembered = f"{self.remembered}:{self.name}", self.remembered + 1
+    def remember(self, compute: Callable[[], Any], source: Source | None = None) -> np.ndarray:
+        """A statistic of the training data, so that new rows are transformed as those were.
+
+        It is computed only if the memory lacks it. Its key is the variable's name and the number
+        of this call, so the order of calls within a function is part of the saved format.
+        """
+        key = f"{self.remembered}:{self.name}"
+        self.remembered += 1
         if key not in self.memory:
             self.memory[key] = np.asarray(compute(), dtype=float)
-            if of is not None:
-                self.order_statistics[key] = of
+            if source is not None:
+                self.sources[key] = source
         return self.memory[key]
 
 
-def elementwise(kind: str, values: np.ndarray, *operands: Vector) -> Vector:
+def elementwise(kind: Kind, values: np.ndarray, *operands: Vector) -> Vector:
+    """The result of an elementwise operation, which is per row if any operand is."""
     return Vector(kind, np.asarray(values, float), any(one.per_row for one in operands))
 
 
 def check_lengths(*operands: Vector) -> None:
-    """R would recycle c(1, 2) along the rows, which is never what a formula means."""
+    """Refuse unequal lengths. R would recycle c(1, 2) along the rows, which is never meant."""
     longer = [one for one in operands if one.per_row or len(one.values) != 1]
     if len({(one.per_row, len(one.values)) for one in longer}) > 1:
         raise CflstatError(
@@ -211,6 +267,7 @@ def check_lengths(*operands: Vector) -> None:
 
 
 def single(x: Vector, what: str) -> Any:
+    """The one constant that the argument `what` must be."""
     items = x.items()
     if len(items) != 1 or items[0] is None:
         raise UnsupportedError(f"{what} must be one value.")
@@ -218,12 +275,14 @@ def single(x: Vector, what: str) -> Any:
 
 
 def flag(x: Vector | None, what: str, default: bool) -> bool:
+    """The TRUE or FALSE that the optional argument `what` must be."""
     if x is not None and x.levels is not None:
         raise UnsupportedError(f"{what} must be TRUE or FALSE.")
     return default if x is None else bool(single(x, what))
 
 
 def whole(x: Vector, what: str, low: int, high: int) -> int:
+    """The whole number from `low` to `high` that the argument `what` must be."""
     value = single(x, what)
     if isinstance(value, str) or not low <= value <= high or value != int(value):
         raise UnsupportedError(f"{what} must be a whole number from {low:,} to {high:,}.")

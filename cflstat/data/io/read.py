@@ -18,7 +18,7 @@ from cflstat.data.io.r_file import read_r
 from cflstat.data.io.request import USUAL_MISSING, Missing, Request
 from cflstat.data.io.sheet import read_sheet
 from cflstat.data.io.text import read_text
-from cflstat.data.series import from_series, kind_of
+from cflstat.data.series import Kind, from_series, kind_of
 
 Codes = str | float | Sequence[str | float]
 
@@ -143,7 +143,7 @@ def _checked_encoding(encoding: object) -> str | None:
 
 def _warn_of_numbers_as_text(frame: pd.DataFrame) -> None:
     for name, series in frame.head(10_000).items():
-        if kind_of(series) == "text":
-            problem = numbers_as_text(from_series(str(name), series), codes=True)
+        if kind_of(series) is Kind.TEXT:
+            problem = numbers_as_text(from_series(str(name), series), allow_codes=True)
             if problem:
                 warnings.warn(problem, CflstatWarning, stacklevel=3)

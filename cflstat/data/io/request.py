@@ -12,7 +12,7 @@ import pandas as pd
 from cflstat._base.errors import CflstatError, listing, suggestion
 from cflstat._base.spelling import arg
 from cflstat.data.column import label
-from cflstat.data.series import kind_of
+from cflstat.data.series import Kind, kind_of
 
 USUAL_MISSING = ("", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", ".")
 
@@ -54,7 +54,7 @@ class Missing:
             stored = values.to_numpy(float, na_value=np.nan)
             single = values.dtype.itemsize == 4 and values.dtype.kind == "f"
             return np.isin(stored, numbers.astype(np.float32) if single else numbers)
-        if kind_of(values) == "logical" or values.dtype.kind in "mM":
+        if kind_of(values) is Kind.LOGICAL or values.dtype.kind in "mM":
             return np.zeros(len(values), bool)
         return values.isin([*texts, *numbers] if values.dtype == object else texts).to_numpy(bool)
 

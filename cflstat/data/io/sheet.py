@@ -5,7 +5,7 @@ import pandas as pd
 from cflstat.data.column import label
 from cflstat.data.io.layout import HEAD_ROWS, data_rows, find_layout
 from cflstat.data.io.request import USUAL_MISSING, Request
-from cflstat.data.series import kind_of
+from cflstat.data.series import Kind, kind_of
 
 
 def read_sheet(request: Request) -> pd.DataFrame:
@@ -35,4 +35,4 @@ def _typed(cells: pd.Series, name: str, request: Request) -> pd.Series:
     cells = pd.Series(stripped, dtype=object)
     cells = cells.mask(request.missing.marks(name, cells) | (cells == ""))
     unmarked = cells.mask(cells.isin(USUAL_MISSING))
-    return (cells if kind_of(unmarked) == "text" else unmarked).infer_objects()
+    return (cells if kind_of(unmarked) is Kind.TEXT else unmarked).infer_objects()

@@ -14,8 +14,7 @@ from pandas.api import types
 from cflstat.data.column import label
 from cflstat.data.labelled import VALUE_LABELS, numeric_labels, with_labels
 from cflstat.data.r.vectors import NA_INTEGER, SECONDS, TIME_KINDS, TIMES, RVector, frame_of
-from cflstat.data.series import zone_of
-from cflstat.data.table import TEXT_ORDER
+from cflstat.data.series import TEXT_ORDER, zone_of
 
 
 @dataclass(frozen=True)
