@@ -86,7 +86,7 @@ class Column:
         """A factor without its unused levels. A numeric column is returned as it is."""
         return self if self.levels is None else self.as_factor()
 
-    def with_levels(self, levels: tuple[str, ...]) -> "Column":
+    def with_levels(self, levels: tuple[str, ...]) -> Column:
         """Recode a factor by level name. Levels that are left out become missing."""
         if levels == self.levels:
             return self
@@ -99,7 +99,7 @@ class Column:
         by_size = np.argsort(-self.counts(), kind="stable")
         return sorted(set(by_size[:most].tolist()) - set(self.rare))
 
-    def indicators(self, drop_first: bool = False) -> list["Column"]:
+    def indicators(self, drop_first: bool = False) -> list[Column]:
         """A 0/1 column for each level of a factor; a numeric column stands for itself."""
         return self.indicators_at(range(int(drop_first), len(self.levels or ())))
 

@@ -40,7 +40,7 @@ class Block:
     values: np.ndarray | None
 
     @classmethod
-    def of(cls, columns: Sequence[Column], contrasts: Sequence[bool] = ()) -> "Block":
+    def of(cls, columns: Sequence[Column], contrasts: Sequence[bool] = ()) -> Block:
         """The product of the columns. A factor marked in `contrasts` loses its first level."""
         parts: list[tuple[str, ...]] = []
         codes = values = None
