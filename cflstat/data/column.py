@@ -59,7 +59,7 @@ class Column:
         """The number of rows at each level of a factor."""
         return np.bincount(self.codes + 1, minlength=len(self.levels or ()) + 1)[1:]
 
-    def take(self, rows: np.ndarray | slice) -> "Column":
+    def take(self, rows: np.ndarray | slice) -> Column:
         """The column restricted to these rows."""
         if isinstance(rows, slice) and rows == slice(None):
             return self
@@ -71,7 +71,7 @@ class Column:
             return pd.Series(self.values)
         return pd.Series(pd.Categorical.from_codes(self.codes, self.levels, self.ordered))
 
-    def as_factor(self) -> "Column":
+    def as_factor(self) -> Column:
         """The column as a factor with no unused level."""
         if self.levels and self.counts().all():
             return self
@@ -82,7 +82,7 @@ class Column:
             levels = tuple(self.levels[int(position)] for position in distinct)
         return Column(self.name, np.where(codes < 0, np.nan, codes), levels, self.ordered)
 
-    def trimmed(self) -> "Column":
+    def trimmed(self) -> Column:
         """A factor without its unused levels. A numeric column is returned as it is."""
         return self if self.levels is None else self.as_factor()
 
@@ -103,7 +103,7 @@ class Column:
         """A 0/1 column for each level of a factor; a numeric column stands for itself."""
         return self.indicators_at(range(int(drop_first), len(self.levels or ())))
 
-    def indicators_at(self, positions: Iterable[int]) -> list["Column"]:
+    def indicators_at(self, positions: Iterable[int]) -> list[Column]:
         """A 0/1 column for each of these levels; a numeric column stands for itself."""
         if self.levels is None:
             return [self]

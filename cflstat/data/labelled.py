@@ -17,9 +17,12 @@ from cflstat._base.spelling import arg
 from cflstat.data.column import label
 
 VALUE_LABELS = "value_labels"
+# The key of `attrs` that has each column's description.
+VARIABLE_LABELS = "variable_labels"
 # The key of `attrs` that lists the columns in which every value had a label when they were read.
 _FULLY_LABELLED = "fully_labelled"
-Labels = Mapping[float, str]
+
+type Labels = Mapping[float, str]
 
 _NONRESPONSE = re.compile(
     r"refus|declin(ed|e to)|don.?t know|do not know|can.?t (say|choose)|\b(dk|na|n/a|niu|iap)\b"

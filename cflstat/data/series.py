@@ -23,8 +23,6 @@ _MILLISECONDS_PER_DAY = SECONDS_PER_DAY * 1e3
 _MICROSECONDS_PER_DAY = SECONDS_PER_DAY * 1e6
 # About the most days that a 64-bit count of microseconds can hold.
 _MAX_DAYS = 1e8
-# From pandas 3 a shallow copy is shielded from the user's later edits, so columns can be shared.
-_COPY_ON_WRITE = int(pd.__version__.split(".")[0]) >= 3
 # Text with more levels than this holds ids, whose slow dictionary sort would serve no purpose.
 _MAX_COLLATED_LEVELS = 10_000
 # From twelve digits on, a spreadsheet writes a number with six significant digits.
@@ -63,7 +61,8 @@ def from_series(name: str, series: pd.Series) -> Column:
     """Numbers of every width become float64, logicals 0 and 1, dates days, the rest factors."""
     kind = kind_of(series)
     if kind in (Kind.NUMBER, Kind.LOGICAL):
-        values = series.to_numpy(dtype=float, na_value=np.nan, copy=not _COPY_ON_WRITE)
+        # No copy is needed: pandas' copy-on-write shields the values from the user's later edits.
+        values = series.to_numpy(dtype=float, na_value=np.nan)
         return Column(name, values, logical=kind is Kind.LOGICAL)
     if kind in (Kind.DATE, Kind.DURATION):
         ticks = _microseconds(series, kind)
@@ -108,9 +107,8 @@ def local_time(days: np.ndarray, zone: Any) -> np.ndarray:
     """Convert instants, in days since 1970 UTC, to the local time of `zone`, in the same unit."""
     if zone is None:
         return days
-    instants = pd.Series(np.round(days * _MILLISECONDS_PER_DAY).astype("M8[ms]")).dt.tz_localize(
-        "UTC"
-    )
+    ticks = np.round(days * _MILLISECONDS_PER_DAY).astype("M8[ms]")
+    instants = pd.Series(ticks).dt.tz_localize("UTC")
     return from_series("", instants.dt.tz_convert(zone).dt.tz_localize(None)).values
 
 

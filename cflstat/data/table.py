@@ -26,10 +26,16 @@ FITTED_ROWS = "fitted_rows"
 _MAX_LISTED_NAMES = 15
 
 # numpy has no missing integer or logical, and floats would round long ids.
-_NULLABLE = {pa.bool_(): pd.BooleanDtype()} | {
-    pa.type_for_alias(f"{sign}int{bits}"): pd.api.types.pandas_dtype(f"{sign.upper()}Int{bits}")
-    for sign in ("", "u")
-    for bits in (8, 16, 32, 64)
+_NULLABLE = {
+    pa.bool_(): pd.BooleanDtype(),
+    pa.int8(): pd.Int8Dtype(),
+    pa.int16(): pd.Int16Dtype(),
+    pa.int32(): pd.Int32Dtype(),
+    pa.int64(): pd.Int64Dtype(),
+    pa.uint8(): pd.UInt8Dtype(),
+    pa.uint16(): pd.UInt16Dtype(),
+    pa.uint32(): pd.UInt32Dtype(),
+    pa.uint64(): pd.UInt64Dtype(),
 }
 
 

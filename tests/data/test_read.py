@@ -51,6 +51,12 @@ def test_text_as_people_save_it(tmp_path, text, options):
     assert_clean(cs.read(saved(tmp_path, text), **options))
 
 
+def test_a_link_is_read_by_its_own_ending(tmp_path):
+    link = tmp_path / "data.csv"
+    link.symlink_to(saved(tmp_path, CLEAN, name="blob"))
+    assert_clean(cs.read(link))
+
+
 def test_every_format(tmp_path):
     writers = {
         "XLSX": lambda path: TABLE.to_excel(path, index=False, engine="openpyxl"),

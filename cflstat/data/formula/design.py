@@ -73,7 +73,7 @@ class Block:
     def is_wide(self) -> bool:
         return self.width > MOST_NARROW_COLUMNS
 
-    def take(self, rows: np.ndarray | slice) -> "Block":
+    def take(self, rows: np.ndarray | slice) -> Block:
         """The block restricted to these rows."""
         codes = None if self.codes is None else self.codes[rows]
         values = None if self.values is None else self.values[rows]
@@ -155,7 +155,7 @@ def centred(columns: Sequence[Column], terms: Terms | None) -> list[Column]:
     look collinear with z when the mean of x is large beside its SD.
     """
     terms = terms or ()
-    margins = {frozenset(term) for term in terms} | {frozenset()}  # the last is the intercept
+    margins = {frozenset(term) for term in ((), *terms)}  # the empty term is the intercept
     lacks_margin: set[int] = set()
     for term in terms:
         for variable in term:

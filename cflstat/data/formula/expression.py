@@ -255,5 +255,5 @@ def _match_arguments(call: Call, function: Callable[..., Any]) -> inspect.BoundA
         free = [p.name for p in parameters if p.kind != p.KEYWORD_ONLY and p.name not in named]
         by_position = dict(zip(free[: len(unnamed)], unnamed, strict=True))
         return signature.bind(None, **named, **by_position)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise UnsupportedError(f"{call.function}() has too many or too few arguments.") from None

@@ -88,9 +88,11 @@ def _parallel(with_missing: Any, without_missing: Any) -> Callable[..., Vector]:
 def ifelse(scope: Scope, test: Vector, yes: Vector, no: Vector) -> Vector:
     """`yes` where the test holds, `no` where it fails, and NA where it is NA. See `branch`."""
     check_lengths(test, yes, no)
-    if not test.per_row and (
+    # R gives the result the length of the test, and silently drops the rest of a longer branch.
+    has_longer_branch = (
         yes.per_row or no.per_row or len(test.values) < len(yes.values) * len(no.values)
-    ):
+    )
+    if has_longer_branch and not test.per_row:
         raise UnsupportedError("the test of ifelse() must have a value for each row.")
     sides = [yes.values, no.values]
     levels = None
@@ -167,8 +169,10 @@ def _seq(
         return Vector(Kind.NUMBER, np.linspace(start, end, length))
     if by is not None:
         step = single(_as_numeric(scope, by), "by")
+    elif end >= start:
+        step = 1
     else:
-        step = 1 if end >= start else -1
+        step = -1
     values = sequence(start, end, step).values
     # Rounding may have carried the last value just past the end.
     values = np.minimum(values, end) if step > 0 else np.maximum(values, end)

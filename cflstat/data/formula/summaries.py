@@ -63,9 +63,8 @@ def quantile(
     scope: Scope, x: Vector, probs: Vector | None = None, na_rm: Vector | None = None
 ) -> Vector:
     probabilities = np.array(_DEFAULT_PROBS) if probs is None else scope.numbers(probs)
-    if (probs is not None and probs.per_row) or not (
-        (probabilities >= 0) & (probabilities <= 1)
-    ).all():
+    in_range = (probabilities >= 0) & (probabilities <= 1)
+    if (probs is not None and probs.per_row) or not in_range.all():
         raise CflstatError("probs must be constants from 0 to 1.")
     return _summary(
         scope, x, na_rm, lambda values: _quantiles(values, probabilities), Statistic.ORDER

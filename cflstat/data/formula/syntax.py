@@ -128,7 +128,7 @@ def calls_in(tree: Node) -> list[Call]:
 
 
 def _nested(tree: Node) -> Iterator[tuple[Node, int]]:
-    """Each node and its depth, in preorder. It does not recurse, as the depth is not yet checked."""
+    """Each node and its depth, in preorder. The depth is unchecked, so this cannot recurse."""
     stack = [(tree, 1)]
     while stack:
         node, depth = stack.pop()

@@ -54,7 +54,7 @@ class Vector:
     zone: Any = None
 
     @classmethod
-    def of(cls, *items: bool | float | str | None) -> "Vector":
+    def of(cls, *items: bool | float | str | None) -> Vector:
         """Constants, of the most general kind among them. None is NA."""
         if any(isinstance(item, str) for item in items):
             levels = collated({item for item in items if isinstance(item, str)})
@@ -101,20 +101,19 @@ class Vector:
             return [None if np.isnan(at) else levels[int(at)] for at in self.values]
         return [None if np.isnan(value) else convert(value) for value in self.values]
 
-    def as_factor(self) -> "Vector":
+    def as_factor(self) -> Vector:
         """As a factor, with all the levels that it declares or else with its distinct values."""
         if self.kind is Kind.LOGICAL:
             return replace(self, kind=Kind.FACTOR, levels=LOGICAL_LEVELS)
         if self.levels is not None:
             return replace(self, kind=Kind.FACTOR)
-        column = (
-            date_factor(self.column, self.zone)
-            if self.kind is Kind.DATE
-            else self.column.as_factor()
-        )
+        if self.kind is Kind.DATE:
+            column = date_factor(self.column, self.zone)
+        else:
+            column = self.column.as_factor()
         return replace(self.with_column(column), labels=None)
 
-    def with_column(self, column: Column) -> "Vector":
+    def with_column(self, column: Column) -> Vector:
         """The vector with the values and levels of the factor `column`."""
         return replace(
             self,

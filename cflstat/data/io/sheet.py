@@ -9,6 +9,7 @@ from cflstat.data.series import Kind, kind_of
 
 
 def read_sheet(request: Request) -> pd.DataFrame:
+    """A sheet's table. Its cells are read as they are stored, and then each column is typed."""
     with pd.ExcelFile(request.path, engine="calamine") as book:
         cells = pd.read_excel(
             book,
@@ -31,8 +32,11 @@ def read_sheet(request: Request) -> pd.DataFrame:
 
 
 def _typed(cells: pd.Series, name: str, request: Request) -> pd.Series:
+    """A column in the type of its cells. Among numbers or dates, NA and its like are missing."""
     stripped = [cell.strip() if isinstance(cell, str) else cell for cell in cells]
     cells = pd.Series(stripped, dtype=object)
-    cells = cells.mask(request.missing.marks(name, cells) | (cells == ""))
-    unmarked = cells.mask(cells.isin(USUAL_MISSING))
-    return (cells if kind_of(unmarked) is Kind.TEXT else unmarked).infer_objects()
+    cells = cells.mask(request.missing.rows(name, cells) | (cells == ""))
+    without_usual_codes = cells.mask(cells.isin(USUAL_MISSING))
+    if kind_of(without_usual_codes) is Kind.TEXT:
+        return cells.infer_objects()
+    return without_usual_codes.infer_objects()

@@ -1,5 +1,6 @@
 # R's half of the format in codec.py. The R package and rpy2 both load this file.
 
+# A value for Python. Functions, Python's own objects and plain scalars cross as they are.
 encode <- function(x) {
   if (is.null(x) || is.function(x) || inherits(x, "python.builtin.object")) {
     x
@@ -20,6 +21,7 @@ encode <- function(x) {
   }
 }
 
+# A vector with its value labels. Messages call it `name`.
 encode_column <- function(x, name) {
   node <- encode_values(plain_column(x, name), name)
   if (!is_labelled(x)) {
@@ -34,6 +36,7 @@ encode_column <- function(x, name) {
   ))
 }
 
+# Text crosses as positions among its distinct values, which are sorted in R's locale.
 encode_values <- function(x, name) {
   bytes <- function(values) writeBin(values, raw(), endian = "little")
   if (is.factor(x)) {
@@ -45,7 +48,8 @@ encode_values <- function(x, name) {
     x <- as.vector(unclass(x))
     levels <- unique(x[!is.na(x)])
     texts <- as_utf8(levels, name)
-    sorted <- length(levels) <= 10000 # more are ids, whose order is not worth the time
+    max_sorted_levels <- 10000 # more are ids, whose order is not worth the time
+    sorted <- length(levels) <= max_sorted_levels
     kept <- if (sorted) order(texts) else seq_along(levels)
     codes <- bytes(match(x, levels[kept]))
     return(list(kind = "character", data = codes, levels = as.list(texts[kept]), sorted = sorted))
@@ -93,6 +97,7 @@ plain_column <- function(x, name) {
   x
 }
 
+# A value from Python.
 decode <- function(node) {
   if (!is.list(node)) {
     return(node)
@@ -128,10 +133,13 @@ decode_column <- function(node) {
 
 decode_values <- function(node) {
   kind <- node[["kind"]]
-  whole <- kind %in% c("integer", "logical", "factor", "character")
-  size <- length(node[["data"]]) / if (whole) 4 else 8
-  values <- readBin(node[["data"]], if (whole) "integer" else "double", size, endian = "little")
-  if (!whole && anyNA(values)) values[is.na(values)] <- NA_real_
+  bytes <- node[["data"]]
+  if (kind %in% c("integer", "logical", "factor", "character")) {
+    values <- readBin(bytes, "integer", length(bytes) / 4, endian = "little")
+  } else {
+    values <- readBin(bytes, "double", length(bytes) / 8, endian = "little")
+    if (anyNA(values)) values[is.na(values)] <- NA_real_ # Python's NaN means missing
+  }
   levels <- as.character(unlist(node[["levels"]]))
   switch(kind,
     logical = as.logical(values),
