@@ -61,7 +61,7 @@ def from_series(name: str, series: pd.Series) -> Column:
     """Numbers of every width become float64, logicals 0 and 1, dates days, the rest factors."""
     kind = kind_of(series)
     if kind in (Kind.NUMBER, Kind.LOGICAL):
-        # No copy is needed: pandas' copy-on-write shields the values from the user's later edits.
+        # While the Table lives, pandas' copy-on-write shields these values from the user's edits.
         values = series.to_numpy(dtype=float, na_value=np.nan)
         return Column(name, values, logical=kind is Kind.LOGICAL)
     if kind in (Kind.DATE, Kind.DURATION):

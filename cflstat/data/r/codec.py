@@ -155,12 +155,13 @@ def _encode_column(series: pd.Series, r_time: tuple[str, str | None] | None = No
 
 def _encode_integers(series: pd.Series) -> Node:
     """Whole numbers as the first that keeps them exact of: integer, double, integer64 and text."""
-    sizes = series.abs()
+    present = series.dropna()
+    sizes = present.abs()
     if not (sizes >= _INTEGER_LIMIT).any():
         return _encode_int32(RKind.INTEGER, series.astype("Int32"))
     if not (sizes > _MAX_EXACT_DOUBLE).any():
         return _encode_doubles(RKind.DOUBLE, series)
-    if series.max() < _INTEGER64_LIMIT:  # R converts the text if bit64 is installed
+    if present.max() < _INTEGER64_LIMIT:  # R converts the text if bit64 is installed
         return _encode_column(series.astype("Int64").astype("string")) | {"integer64": True}
     return _encode_column(series.astype("string"))
 
