@@ -45,6 +45,7 @@ lint: $(VENV)/.installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 
 lint-r: installed-r
 	$(WITH_R) LINTR_ERROR_ON_LINT=true Rscript -e 'library(cflstat); library(testthat)' \

@@ -12,7 +12,7 @@ from scipy.special import expit
 
 FACTORS = {
     "rows": (300, 600, 1_200, 3_000),
-    "arms": ("two, equal", "two, unequal", "three", "chances vary"),
+    "arms": ("two, equal", "two, unequal", "three", "propensities vary"),
     "outcome": ("symmetric", "variance by arm", "skew by arm", "binary", "rare"),
     "covariates": ("independent", "correlated", "skewed", "factors"),
     "assignment": ("rows", "strata", "pairs", "whole clusters", "within clusters"),
@@ -121,7 +121,7 @@ def _assign(
     levels: dict, shares: np.ndarray, x: np.ndarray, group: np.ndarray, rng: Generator
 ) -> tuple[np.ndarray, dict]:
     rows, kind = len(group), levels["assignment"]
-    varies = levels["arms"] == "chances vary"
+    varies = levels["arms"] == "propensities vary"
     if kind in ("strata", "pairs"):
         arm = np.empty(rows, int)
         for members in np.split(np.arange(rows), np.flatnonzero(np.diff(group)) + 1):

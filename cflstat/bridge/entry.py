@@ -51,6 +51,7 @@ def is_live(token: str) -> bool:
 def call(request: Any) -> Any:
     """Errors and warnings go back as values, which R raises as conditions of its own."""
     reply: dict[str, Any] = {}
+    held = None
     with speaking(Language.R), warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", CflstatWarning)
         try:
@@ -59,7 +60,7 @@ def call(request: Any) -> Any:
             if isinstance(result, Fit | Match):
                 reply["token"] = uuid.uuid4().hex
                 if isinstance(result, Fit) and result.record.settings.custom:
-                    reply["held"] = Held(result)
+                    held = Held(result)
                 else:
                     _keep(reply["token"], objects.without_table(result))
         except CflstatError as error:
@@ -71,7 +72,6 @@ def call(request: Any) -> Any:
             _stop_workers()
     ours = [one for one in caught if issubclass(one.category, UserWarning)]
     reply["warnings"] = list(dict.fromkeys(str(one.message) for one in ours))
-    held = reply.pop("held", None)
     return [encode(reply), held]
 
 
@@ -93,21 +93,21 @@ def _answer(
     if name in ("cfl", "discover", "graph_test") or (subject or {}).get("kind") == "cfl_fit":
         _check_torch()
     options = _plain(dict(options))
-    found = None if subject is None else _find(**subject)
-    if isinstance(found, Match) and frame is not None:
-        found = objects.with_columns(found, frame)
+    target = None if subject is None else _find(**subject)
+    if isinstance(target, Match) and frame is not None:
+        target = objects.with_columns(target, frame)
     elif isinstance(options.get("data"), Match) and frame is not None:
         options["data"] = objects.with_columns(options["data"], frame)
     elif frame is not None:
         options["data"] = frame
     if name == "design_columns":
-        return services.design_columns(found)
-    if found is not None and name != "cfl":
-        answer = getattr(found, name)
+        return services.design_columns(target)
+    if target is not None and name != "cfl":
+        answer = getattr(target, name)
         answer = answer(**options) if callable(answer) else answer
         return answer.compute() if hasattr(type(answer), "compute") else answer
     function = getattr(services, name, None) or attrgetter(name)(cflstat)
-    return _relabelled(function(**options, **({"data": found} if found else {})), about)
+    return _relabelled(function(**options, **({"data": target} if target else {})), about)
 
 
 def _plain(value: Any) -> Any:

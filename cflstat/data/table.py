@@ -3,7 +3,7 @@
 import json
 from collections.abc import Collection, Mapping
 from copy import copy
-from typing import Any
+from typing import Any, Self
 
 import narwhals as nw
 import numpy as np
@@ -106,7 +106,7 @@ class Table:
 
     def with_columns(self, columns: Mapping[str, Any] | pd.DataFrame) -> Table:
         """A view with these columns (one value, or one for each row) added or replaced."""
-        view = copy(self)
+        view: Self = copy(self)
         added = {str(name): pd.Series(v, pd.RangeIndex(len(self))) for name, v in columns.items()}
         view._added = self._added | added
         view._keys = self._keys | {name: name for name in added}

@@ -3,7 +3,7 @@
 import pandas as pd
 
 from cflstat._base.reasons import Cause, Reason
-from cflstat._base.spelling import arg
+from cflstat._base.spelling import arg, literal
 from cflstat.data.disclosure import FEWEST_PEOPLE
 from cflstat.infer.support import FEWEST_EVENTS, WEAKEST_FIRST_STAGE
 
@@ -41,7 +41,7 @@ def reason_text(reason: Reason | None) -> str:
         case Cause.POOR_OVERLAP:
             others = arg("estimand", "overlap")
             if reason.detail == "ATE":
-                others += " or 'ATT'"
+                others += f" or {literal('ATT')}"
             return (
                 f"poor overlap: {reason.value:.0%} of the population has almost no counterpart in"
                 f" the other arm; use {others}"
