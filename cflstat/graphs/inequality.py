@@ -7,95 +7,208 @@ from fractions import Fraction
 from typing import Any
 
 from cflstat.graphs.information import Counts, read_counts
+from cflstat.report.graph_facts import Formula, Group, Information, Premise, Separation, Source
+from cflstat.report.graphs import formula_text, premise_text, source_text
 
-Group = tuple[str, ...]
+# Coefficients are sums of a few fractions 1/d, so anything smaller has cancelled but for rounding.
+_CANCELLED = 1e-12
 
 
 @dataclass(frozen=True)
 class Term:
-    """What `group` says of the target: beyond `without`, if that holds some given nodes.
+    """One term of an inequality: the information that a group of nodes has about the target.
 
-    `stand_in` is what it is bounded by, under the rule `source` and its `separations`.
+    Attributes
+    ----------
+    group : tuple of str
+        The observed nodes.
+    stand_in : tuple of str
+        Nodes, perhaps hidden, with at least as much information about the target. Overlaps are
+        counted on these. Without a substitution they are the group itself.
+    without : tuple of str
+        If not empty, the term is the group's unique information: that which these of the given
+        nodes lack.
+    substitution : Source or None
+        The proposition that puts `stand_in` in the group's place.
+    premises : tuple of Separation
+        The d-separations that the substitution needs.
     """
 
     group: Group
     stand_in: Group
     without: Group = ()
-    source: str = ""
-    separations: tuple[str, ...] = ()
+    substitution: Source | None = None
+    premises: tuple[Separation, ...] = ()
+
+    @property
+    def substituted(self) -> bool:
+        """Whether other nodes stand in for the group."""
+        return self.substitution is not None
+
+    @property
+    def source(self) -> str:
+        """`substitution` as text, empty if there is none."""
+        return "" if self.substitution is None else source_text(self.substitution)
+
+    @property
+    def separations(self) -> tuple[str, ...]:
+        """`premises` as text."""
+        return tuple(map(premise_text, self.premises))
 
 
 @dataclass(frozen=True, repr=False)
 class Inequality:
-    """The left side is at least the sum of the terms, each divided by its count in `overlaps`.
+    """An inequality that every distribution of a graph obeys. It prints as its formula.
 
-    With no `target`, the groups are their own. `sources` name results of Chicharro and Nguyen
-    (2024), and `reasons` the facts about the graph that they need.
+    Attributes
+    ----------
+    target : tuple of str
+        The nodes Y. If empty, the groups together are the target, and each term is an entropy.
+    given : tuple of str
+        The nodes Z that every term conditions on.
+    terms : tuple of Term
+        One for each group V_i.
+    overlaps : tuple of int
+        The count d_i that divides each term.
+    rules : tuple of Source
+        The results that prove the inequality. `sources` has them as text.
+    premises : tuple
+        The facts about the graph that the proof needs. `reasons` has them as text.
+
+    Notes
+    -----
+    With V the union of the groups, there are three forms::
+
+        no target            H(V | Z)    >= sum_i H(V_i | Z) / d_i
+        a target             I(Y; V | Z) >= sum_i I(Y; V_i | Z) / d_i
+        after substitution   H(Y | Z)    >= sum_i t_i / d_i
+
+    Each t_i is ``I(Y; V_i | Z)``, or the unique information ``UI(Y; V_i \\ D | Z less D)`` for a
+    part D of Z.
+
+    References
+    ----------
+    Chicharro, D. and Nguyen, J. K. (2024). Causal structure learning with conditional and unique
+    information groups-decomposition inequalities. Entropy 26, 440.
+
+    Examples
+    --------
+    >>> import cflstat as cs
+    >>> fork = "Z -> A; Z -> B"
+    >>> (inequality,) = cs.graphs.inequalities(fork, ["A", "B", "Z"], groups=["A", "B"], given="Z")
+    >>> inequality
+    H(A, B | Z) >= H(A | Z) + H(B | Z)
+    >>> inequality.sources
+    ('Theorem 2', 'Proposition 1')
+    >>> inequality.reasons
+    ('A and B share no ancestry given Z', 'B _||_ A | Z')
     """
 
     target: Group
     given: Group
     terms: tuple[Term, ...]
     overlaps: tuple[int, ...]
-    sources: tuple[str, ...] = ()
-    reasons: tuple[str, ...] = ()
+    rules: tuple[Source, ...] = ()
+    premises: tuple[Premise, ...] = ()
+
+    def __repr__(self) -> str:
+        return formula_text(self.formula)
+
+    @property
+    def sources(self) -> tuple[str, ...]:
+        """The results of Chicharro and Nguyen (2024) that prove the inequality, as text."""
+        return tuple(map(source_text, self.rules))
+
+    @property
+    def reasons(self) -> tuple[str, ...]:
+        """The facts about the graph that the proof needs, as text."""
+        return tuple(map(premise_text, self.premises))
 
     @property
     def vacuous(self) -> bool:
-        """Whether it holds for every distribution."""
-        return sum(Fraction(1, count) for count in self.overlaps) <= 1
+        """Whether it holds for every distribution, which it does if sum_i 1 / d_i <= 1."""
+        return sum(Fraction(1, overlap) for overlap in self.overlaps) <= 1
 
     @property
     def union(self) -> Group:
+        """The nodes of all the groups."""
         return tuple(dict.fromkeys(node for term in self.terms for node in term.group))
 
     @property
     def substituted(self) -> bool:
-        """After a substitution, only the target's entropy bounds the sum."""
-        return any(term.source for term in self.terms)
+        """Whether any term has a stand-in. Then only the target's entropy bounds the sum."""
+        return any(term.substituted for term in self.terms)
 
-    def __repr__(self) -> str:
-        y = ", ".join(self.target)
-
-        def of(function: str, inside: str, given: Group = self.given) -> str:
-            return f"{function}({inside}{' | ' * bool(given)}{', '.join(given)})"
-
-        def shown(term: Term) -> str:
-            group = ", ".join(term.group)
-            if term.without:
-                return of("UI", f"{y}; {group} \\ {', '.join(term.without)}", self.rest(term))
-            return of("I", f"{y}; {group}") if y else of("H", group)
-
-        left = of("H", y) if self.substituted else shown(Term(self.union, ()))
-        pairs = zip(self.terms, self.overlaps, strict=True)
-        return f"{left} >= {' + '.join(shown(term) + f'/{d}' * (d > 1) for term, d in pairs)}"
-
-    def rest(self, term: Term) -> Group:
-        return tuple(node for node in self.given if node not in term.without)
-
-    def entropies(self) -> dict[tuple[Group, Group], float]:
-        """Coefficients of H(y | s) in the right side less the left, but for unique information."""
-        found: dict[tuple[Group, Group], float] = defaultdict(float)
-        y, z = self.target, self.given
-        found[y or self.union, z] -= 1
-        if y and not self.substituted:
-            found[y, self.union + z] += 1
-        for term, count in zip(self.terms, self.overlaps, strict=True):
-            if not term.without:
-                found[y or term.group, z] += 1 / count
-                found[y, term.group + z] -= bool(y) / count
-        return {key: value for key, value in found.items() if abs(value) > 1e-12}
-
-    def excess(self, counts: Counts) -> float:
-        """The right side less the left, in bits."""
-        total = sum(value * counts.entropy(*key) for key, value in self.entropies().items())
-        for term, count in zip(self.terms, self.overlaps, strict=True):
-            if term.without:
-                total += (
-                    counts.unique(self.target, term.group, term.without, self.rest(term)) / count
-                )
-        return total / math.log(2)
+    @property
+    def formula(self) -> Formula:
+        """The two sides, without their proof."""
+        if self.substituted:
+            bound = Information(self.target, given=self.given)
+        else:
+            bound = self._information(self.union, without=())
+        terms = tuple(self._information(term.group, term.without) for term in self.terms)
+        return Formula(bound, terms, self.overlaps)
 
     def violation(self, data: Any, *, weights: str | None = None) -> float:
-        """The right side less the left, in bits, for a distribution given as to `entropy`."""
-        return self.excess(read_counts(data, weights, self.union, self.target, self.given)[0])
+        """The right side less the left, in bits, for a given distribution.
+
+        Parameters
+        ----------
+        data : table or ndarray
+            The distribution, as for `cflstat.graphs.entropy`.
+        weights : str, optional
+            The column of each row's probability or count. By default rows are equally likely.
+
+        Returns
+        -------
+        float
+            Positive if the distribution violates the inequality. On a sample this plug-in
+            estimate is biased upwards; `cflstat.graph_test` allows for that.
+
+        Examples
+        --------
+        >>> import cflstat as cs
+        >>> import pandas as pd
+        >>> (inequality,) = cs.graphs.inequalities("A; B", ["A", "B"], groups=["A", "B"])
+        >>> inequality
+        H(A, B) >= H(A) + H(B)
+        >>> round(inequality.violation(pd.DataFrame({"A": [0, 1], "B": [0, 1]})), 3)
+        1.0
+        """
+        counts, _ = read_counts(data, weights, self.union, self.target, self.given)
+        return plug_in_violation(self.formula, counts)
+
+    def _information(self, group: Group, without: Group) -> Information:
+        if not self.target:
+            return Information(group, given=self.given)
+        given = tuple(node for node in self.given if node not in without)
+        return Information(self.target, group, without, given)
+
+
+def entropy_coefficients(formula: Formula) -> dict[tuple[Group, Group], float]:
+    """The coefficient of each H(y | s), by (y, s), in the right side less the left.
+
+    It uses I(y; x | z) = H(y | z) - H(y | x, z), and leaves out the terms of unique information.
+    """
+    weights = [1 / overlap for overlap in formula.overlaps]
+    coefficients: dict[tuple[Group, Group], float] = defaultdict(float)
+    for term, weight in [(formula.bound, -1), *zip(formula.terms, weights, strict=True)]:
+        if term.without:
+            continue
+        coefficients[term.target, term.given] += weight
+        if term.source:
+            coefficients[term.target, term.source + term.given] -= weight
+    return {key: value for key, value in coefficients.items() if abs(value) > _CANCELLED}
+
+
+def plug_in_violation(formula: Formula, counts: Counts) -> float:
+    """The right side less the left, in bits, at the observed frequencies."""
+    nats = sum(
+        coefficient * counts.entropy(of, given)
+        for (of, given), coefficient in entropy_coefficients(formula).items()
+    )
+    for term, overlap in zip(formula.terms, formula.overlaps, strict=True):
+        if term.without:
+            unique = counts.unique_information(term.target, term.source, term.without, term.given)
+            nats += unique / overlap
+    return nats / math.log(2)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import sparse, special
 
 from cflstat._base.errors import CflstatError
@@ -14,15 +15,51 @@ from cflstat._base.spelling import arg
 from cflstat.data.column import Column
 from cflstat.data.study import read_weights
 from cflstat.data.table import Table
+from cflstat.report.graph_facts import Group
 
-Names = str | int | Sequence[str | int]
+type Names = str | int | Sequence[str | int]
+
+# Past this, codes of cells are renumbered, so that one more variable cannot overflow 64 bits.
+_LARGEST_CELL_CODE = 2**50
+_MOST_CACHED_CODES = 20_000_000  # 160 MB
 
 
 def entropy(data: Any, of: Names, given: Names = (), *, weights: str | None = None) -> float:
-    """H(of | given), in bits.
+    """The entropy H(of | given) of discrete variables, in bits.
 
-    `data` is a table of discrete columns, with `weights` if its rows are not equally likely, or
-    an array of joint probabilities, whose variables are the numbers of its axes.
+    Parameters
+    ----------
+    data : table or ndarray
+        A table of discrete columns, whose incomplete rows are left out. Or an array of joint
+        probabilities, whose variables are the numbers of its axes.
+    of : str, int or sequence of them
+        The variables Y.
+    given : str, int or sequence of them, optional
+        The variables Z to condition on.
+    weights : str, optional
+        The column of each row's probability or count. By default rows are equally likely.
+
+    Returns
+    -------
+    float
+
+    Notes
+    -----
+    ``H(Y | Z) = -sum p(y, z) log2 p(y | z)``. On a sample, this plug-in estimate is biased low.
+
+    References
+    ----------
+    Cover, T. M. and Thomas, J. A. (2006). Elements of Information Theory, 2nd edition. Wiley.
+
+    Examples
+    --------
+    >>> import cflstat as cs
+    >>> import pandas as pd
+    >>> table = pd.DataFrame({"y": [0, 1, 2, 3], "z": [0, 0, 1, 1]})
+    >>> round(cs.graphs.entropy(table, "y"), 3)
+    2.0
+    >>> round(cs.graphs.entropy(table, "y", given="z"), 3)
+    1.0
     """
     counts, (y, z) = read_counts(data, weights, of, given)
     return counts.entropy(y, z) / math.log(2)
@@ -31,9 +68,44 @@ def entropy(data: Any, of: Names, given: Names = (), *, weights: str | None = No
 def mutual_information(
     data: Any, target: Names, source: Names, given: Names = (), *, weights: str | None = None
 ) -> float:
-    """I(target; source | given), in bits. See `entropy` for `data`."""
+    """The mutual information I(target; source | given) of discrete variables, in bits.
+
+    Parameters
+    ----------
+    data : table or ndarray
+        The distribution, as for `entropy`.
+    target, source : str, int or sequence of them
+        The variables Y and X. Swapping them changes nothing.
+    given : str, int or sequence of them, optional
+        The variables Z to condition on.
+    weights : str, optional
+        The column of each row's probability or count. By default rows are equally likely.
+
+    Returns
+    -------
+    float
+        Zero if and only if Y and X are independent given Z.
+
+    Notes
+    -----
+    ``I(Y; X | Z) = H(Y | Z) - H(Y | X, Z)``, at the table's own frequencies.
+
+    References
+    ----------
+    Cover, T. M. and Thomas, J. A. (2006). Elements of Information Theory, 2nd edition. Wiley.
+
+    Examples
+    --------
+    >>> import cflstat as cs
+    >>> import pandas as pd
+    >>> xor = pd.DataFrame({"a": [0, 0, 1, 1], "b": [0, 1, 0, 1], "y": [0, 1, 1, 0]})
+    >>> round(cs.graphs.mutual_information(xor, "y", "a"), 3)
+    0.0
+    >>> round(cs.graphs.mutual_information(xor, "y", "a", given="b"), 3)
+    1.0
+    """
     counts, (y, x, z) = read_counts(data, weights, target, source, given)
-    return max(counts.entropy(y, z) - counts.entropy(y, x + z), 0) / math.log(2)
+    return counts.mutual_information(y, x, z) / math.log(2)
 
 
 def unique_information(
@@ -45,14 +117,62 @@ def unique_information(
     *,
     weights: str | None = None,
 ) -> float:
-    """The bits about `target` that `source` has and `without` lacks (Bertschinger et al. 2014)."""
+    """The information about `target` that `source` has and `without` lacks, in bits.
+
+    Parameters
+    ----------
+    data : table or ndarray
+        The distribution, as for `entropy`.
+    target : str, int or sequence of them
+        The variables Y.
+    source : str, int or sequence of them
+        The variables X whose information is measured.
+    without : str, int or sequence of them
+        The variables D whose information does not count.
+    given : str, int or sequence of them, optional
+        The variables E to condition on.
+    weights : str, optional
+        The column of each row's probability or count. By default rows are equally likely.
+
+    Returns
+    -------
+    float
+        Between 0 and the lesser of ``I(Y; X | E)`` and ``I(Y; X | D, E)``.
+
+    Notes
+    -----
+    ``UI(Y; X \\ D | E) = min I_Q(Y; X | D, E)``, over the distributions Q that have the data's
+    (Y, X, E) and (Y, D, E) margins. It is found by an exponential-cone program for each value of E.
+
+    References
+    ----------
+    Bertschinger, N., Rauh, J., Olbrich, E., Jost, J. and Ay, N. (2014). Quantifying unique
+    information. Entropy 16, 2161-2183.
+
+    Chicharro, D. and Nguyen, J. K. (2024). Causal structure learning with conditional and unique
+    information groups-decomposition inequalities. Entropy 26, 440.
+
+    Examples
+    --------
+    >>> import cflstat as cs
+    >>> import pandas as pd
+    >>> table = pd.DataFrame({"a": [0, 0, 1, 1], "b": [0, 1, 0, 1], "y": [0, 1, 2, 3]})
+    >>> round(cs.graphs.unique_information(table, "y", "a", without="b"), 3)
+    1.0
+    >>> round(cs.graphs.unique_information(table.assign(b=table["a"]), "y", "a", without="b"), 3)
+    0.0
+    """
     counts, (y, x, d, e) = read_counts(data, weights, target, source, without, given)
-    return counts.unique(y, x, d, e) / math.log(2)
+    return counts.unique_information(y, x, d, e) / math.log(2)
 
 
 @dataclass(frozen=True, eq=False)
 class Counts:
-    """Distinct rows of factors' `codes`, each with its `mass`. Information is in nats."""
+    """A sparse contingency table. Information is in nats.
+
+    Each row is a distinct combination of the factors' `codes`, and has a `mass`: its count or its
+    total weight. `levels` is each factor's number of levels.
+    """
 
     codes: Mapping[str, np.ndarray]
     levels: Mapping[str, int]
@@ -60,112 +180,161 @@ class Counts:
     _cells: dict[frozenset[str], np.ndarray] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, factors: Sequence[Column], mass: np.ndarray | None = None) -> Counts:
+    def of(cls, factors: Sequence[Column], weights: np.ndarray | None = None) -> Counts:
         levels = {factor.name: len(factor.levels or ()) for factor in factors}
-        every = cls({one.name: one.codes for one in factors}, levels, np.ones(len(factors[0])))
-        _, first, which = np.unique(every.cell(tuple(levels)), True, True)
-        codes = {name: own[first] for name, own in every.codes.items()}
-        return cls(codes, levels, np.bincount(which, mass).astype(float))
+        codes = {factor.name: factor.codes for factor in factors}
+        unmerged = cls(codes, levels, np.ones(len(factors[0])))
+        _, first_rows, cells = np.unique(
+            unmerged.cells(tuple(levels)), return_index=True, return_inverse=True
+        )
+        distinct = {name: values[first_rows] for name, values in codes.items()}
+        return cls(distinct, levels, np.bincount(cells, weights).astype(float))
 
-    def cell(self, names: Sequence[str]) -> np.ndarray:
+    def cells(self, names: Sequence[str]) -> np.ndarray:
         """Each row's combination of these variables, numbered from 0 without gaps."""
-        if (key := frozenset(names)) not in self._cells:
-            found, size = np.zeros(len(self.mass), np.int64), 1
-            for name in sorted(key):
-                found, size = found * self.levels[name] + self.codes[name], size * self.levels[name]
-                if size > 2**50:
-                    found, size = np.unique(found, return_inverse=True)[1], len(found)
-            if len(self._cells) * len(found) > 20_000_000:
-                self._cells.clear()
-            self._cells[key] = np.unique(found, return_inverse=True)[1]
+        key = frozenset(names)
+        if key in self._cells:
+            return self._cells[key]
+        combined = np.zeros(len(self.mass), np.int64)
+        code_limit = 1
+        for name in sorted(key):
+            combined = combined * self.levels[name] + self.codes[name]
+            code_limit *= self.levels[name]
+            if code_limit > _LARGEST_CELL_CODE:
+                combined = _renumbered(combined)
+                code_limit = len(combined)
+        if len(self._cells) * len(combined) > _MOST_CACHED_CODES:
+            self._cells.clear()
+        self._cells[key] = _renumbered(combined)
         return self._cells[key]
 
-    def total(self, names: Sequence[str]) -> np.ndarray:
-        """The mass of each row's combination."""
-        cell = self.cell(names)
-        return np.bincount(cell, self.mass)[cell]
+    def margin(self, names: Sequence[str]) -> np.ndarray:
+        """For each row, the mass of all rows that agree with it on these variables."""
+        cells = self.cells(names)
+        return np.bincount(cells, self.mass)[cells]
 
-    def tables(self, *axes: Sequence[str]) -> np.ndarray:
-        cells = [self.cell(names) for names in axes]
-        shape = [int(cell.max()) + 1 for cell in cells]
+    def possible_cells(self, names: Sequence[str]) -> int:
+        """The combinations of these variables' levels, whether or not they occur."""
+        return math.prod(self.levels[name] for name in names)
+
+    def table(self, *axes: Sequence[str]) -> np.ndarray:
+        """The dense table of masses, with an axis for each group of variables."""
+        cells = [self.cells(names) for names in axes]
+        shape = [int(axis.max()) + 1 for axis in cells]
         flat = np.bincount(np.ravel_multi_index(cells, shape), self.mass, math.prod(shape))
         return flat.reshape(shape)
 
-    def size(self, *axes: Sequence[str]) -> int:
-        return math.prod(int(self.cell(names).max()) + 1 for names in axes)
+    def table_size(self, *axes: Sequence[str]) -> int:
+        """The number of entries that `table` would have."""
+        return math.prod(int(self.cells(names).max()) + 1 for names in axes)
 
-    def entropy(self, y: tuple[str, ...], given: tuple[str, ...]) -> float:
-        return float(np.average(np.log(self.total(given) / self.total(y + given)), None, self.mass))
+    def entropy(self, y: Group, given: Group) -> float:
+        """H(y | given), as the mean of -log p(y | given)."""
+        losses = np.log(self.margin(given) / self.margin(y + given))
+        return float(np.average(losses, weights=self.mass))
 
-    def unique(
-        self, y: tuple[str, ...], x: tuple[str, ...], d: tuple[str, ...], e: tuple[str, ...]
-    ) -> float:
-        if self.size(e, y, x, d) > MAX_UNIQUE_INFORMATION_CELLS:
+    def mutual_information(self, y: Group, x: Group, given: Group) -> float:
+        """I(y; x | given), which only rounding could make negative."""
+        return max(self.entropy(y, given) - self.entropy(y, x + given), 0)
+
+    def unique_information(self, y: Group, x: Group, d: Group, e: Group) -> float:
+        """UI(y; x \\ d | e) = H(y | d, e) - max_Q H_Q(y | x, d, e)."""
+        if self.table_size(e, y, x, d) > MAX_UNIQUE_INFORMATION_CELLS:
             raise CflstatError(
                 f"Unique information takes at most {MAX_UNIQUE_INFORMATION_CELLS:,} combinations of"
                 " levels. Merge some."
             )
-        most = sum((table * dual_losses(table)).sum() for table in self.tables(e, y, x, d))
-        ceiling = min(self.entropy(y, s) - self.entropy(y, x + s) for s in (e, d + e))
-        return float(np.clip(self.entropy(y, d + e) - most / self.mass.sum(), 0, max(ceiling, 0)))
+        strata = self.table(e, y, x, d)
+        total_loss = sum((stratum * dual_losses(stratum)).sum() for stratum in strata)
+        unique = self.entropy(y, d + e) - total_loss / self.mass.sum()
+        # The solver's tolerance could take it just outside its bounds.
+        upper = min(self.mutual_information(y, x, e), self.mutual_information(y, x, d + e))
+        return float(np.clip(unique, 0, upper))
 
 
 def dual_losses(table: np.ndarray) -> np.ndarray:
-    """For masses indexed [y, x, d]: losses of the form a(y, x) + b(y, d) with the least mean.
+    """The losses a(y, x) + b(y, d) that solve the dual of unique information's program.
 
-    That mean is the most entropy that Y can have given X and D, among distributions with the
-    table's (Y, X) and (Y, D) margins. The losses' exp(-loss) sum to at most 1 over y.
+    For masses indexed [y, x, d], with distribution P, let M be the largest H_Q(Y | X, D) among the
+    distributions Q with P's (Y, X) and (Y, D) margins. By duality (Makkeh, Theis and Vicente 2018)
+
+        M = min  sum P(y, x) a(y, x) + sum P(y, d) b(y, d)
+            subject to  sum_y exp(-a(y, x) - b(y, d)) <= 1  for every (x, d).
+
+    So M is the mean of these losses under P. Cells that the margins rule out get 0.
+    """
+    p_yx = table.sum(axis=2) / table.sum()
+    p_yd = table.sum(axis=1) / table.sum()
+    possible = (p_yx[:, :, None] > 0) & (p_yd[:, None, :] > 0)
+    losses = np.full(table.shape, np.inf)
+    losses[possible] = _solve_dual(p_yx, p_yd, possible)
+    # The shift makes the losses feasible, so they bound M even if the solver stopped short.
+    shift = special.logsumexp(-losses, axis=0).max()
+    return np.where(possible, losses + shift, 0)
+
+
+def _solve_dual(p_yx: np.ndarray, p_yd: np.ndarray, possible: np.ndarray) -> np.ndarray:
+    """a + b in each possible cell.
+
+    The variables v are all a, all b, and for each cell a bound t >= exp(-a - b). Clarabel needs
+    `constants - matrix @ v` to lie in the cones: first 1 - sum_y t >= 0 for each (x, d), and then
+    (-a - b, 1, t) in an exponential cone for each cell.
     """
     import clarabel
 
-    left, right = (table.sum(axis=axis) / table.sum() for axis in (2, 1))
-    possible = (left[:, :, None] > 0) & (right[:, None, :] > 0)
-    (y, x, d), pairs = np.nonzero(possible), table.shape[1] * table.shape[2]
-    cells, first, second = np.arange(len(y)), y * left.shape[1] + x, y * right.shape[1] + d
-    bound = left.size + right.size + cells
-    # Rows: the bounds' sum for each (x, d), then (-a - b, 1, bound) in each exponential cone.
-    rows = np.r_[x * table.shape[2] + d, np.tile(pairs + 3 * cells, 2), pairs + 3 * cells + 2]
-    columns, signs = (
-        np.r_[bound, first, left.size + second, bound],
-        np.repeat([1.0, 1, 1, -1], len(y)),
-    )
-    matrix = sparse.csc_matrix((signs, (rows, columns)), (pairs + 3 * len(y), bound[-1] + 1))
+    _, x_levels, d_levels = possible.shape
+    y, x, d = np.nonzero(possible)
+    cells = len(y)
+    pairs = x_levels * d_levels
+    a_columns = y * x_levels + x
+    b_columns = p_yx.size + y * d_levels + d
+    t_columns = p_yx.size + p_yd.size + np.arange(cells)
+    variables = p_yx.size + p_yd.size + cells
+    sum_rows = x * d_levels + d
+    cone_rows = pairs + 3 * np.arange(cells)
+
+    rows = np.concatenate([sum_rows, cone_rows, cone_rows, cone_rows + 2])
+    columns = np.concatenate([t_columns, a_columns, b_columns, t_columns])
+    signs = np.repeat([1.0, 1.0, 1.0, -1.0], cells)
+    matrix = sparse.csc_matrix((signs, (rows, columns)), (pairs + 3 * cells, variables))
+    constants = np.concatenate([np.ones(pairs), np.tile([0.0, 1.0, 0.0], cells)])
+    cones = [clarabel.NonnegativeConeT(pairs), *[clarabel.ExponentialConeT()] * cells]
+    linear_cost = np.concatenate([p_yx.ravel(), p_yd.ravel(), np.zeros(cells)])
+    quadratic_cost = sparse.csc_matrix((variables, variables))
+
     settings = clarabel.DefaultSettings()
     settings.verbose = False
-    solver = clarabel.DefaultSolver(
-        sparse.csc_matrix((matrix.shape[1],) * 2),
-        np.r_[left.ravel(), right.ravel(), np.zeros(len(y))],
-        matrix,
-        np.r_[np.ones(pairs), np.tile([0.0, 1, 0], len(y))],
-        [clarabel.NonnegativeConeT(pairs), *[clarabel.ExponentialConeT()] * len(y)],
-        settings,
-    )
-    solution, losses = np.array(solver.solve().x), np.full(table.shape, np.inf)
-    losses[possible] = solution[first] + solution[left.size + second]
-    # The shift makes them feasible, so the bound holds even where the solver stopped short.
-    return np.where(possible, losses + special.logsumexp(-losses, axis=0).max(), 0)
+    solver = clarabel.DefaultSolver(quadratic_cost, linear_cost, matrix, constants, cones, settings)
+    solution = np.array(solver.solve().x)
+    return solution[a_columns] + solution[b_columns]
 
 
-def read_counts(
-    data: Any, weights: str | None, *roles: Names
-) -> tuple[Counts, list[tuple[str, ...]]]:
+def read_counts(data: Any, weights: str | None, *roles: Names) -> tuple[Counts, list[Group]]:
+    """The complete rows of the variables in all `roles`, and each role as a tuple of names."""
     groups = [tuple(map(str, np.ravel(np.array(role, object)))) for role in roles]
     if isinstance(data, np.ndarray):
-        import pandas as pd
-
         if weights is not None:
             raise CflstatError(f"An array holds its own weights. Leave {arg('weights')} out.")
         cells = pd.DataFrame(np.indices(data.shape).reshape(data.ndim, -1).T)
-        data, weights = cells.assign(mass=data.ravel()), "mass"
+        data = cells.assign(mass=data.ravel())
+        weights = "mass"
     table = Table(data)
-    factors = [table.factor(name) for name in dict.fromkeys(sum(groups, ()))]
-    mass = read_weights(table, weights)
+    names = dict.fromkeys(name for group in groups for name in group)
+    factors = [table.factor(name) for name in names]
+    weight_column = read_weights(table, weights)
     for factor in factors:
         if len(factor.levels or ()) > MAX_NODE_LEVELS:
             raise CflstatError(f"{factor.name!r} has over {MAX_NODE_LEVELS} values. Bin it first.")
-    kept = ~np.any([factor.missing for factor in factors], axis=0)
-    kept = np.flatnonzero(kept if mass is None else kept & (mass.values > 0))
-    if not groups[0] or not len(kept):
+
+    usable = ~np.any([factor.missing for factor in factors], axis=0)
+    if weight_column is not None:
+        usable = usable & (weight_column.values > 0)
+    rows = np.flatnonzero(usable)
+    if not groups[0] or not len(rows):
         raise CflstatError("Name at least one variable, and give rows that have them all.")
-    masses = None if mass is None else mass.values[kept]
-    return Counts.of([factor.take(kept) for factor in factors], masses), groups
+    row_weights = None if weight_column is None else weight_column.values[rows]
+    return Counts.of([factor.take(rows) for factor in factors], row_weights), groups
+
+
+def _renumbered(codes: np.ndarray) -> np.ndarray:
+    return np.unique(codes, return_inverse=True)[1]

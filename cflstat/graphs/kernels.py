@@ -1,26 +1,55 @@
-"""The scalar loops of graph search. A set of nodes is the bits of one integer."""
+"""The compiled loops of graph search.
+
+A set of nodes is the bits of one integer, and a graph is an array of each node's parents. These
+loops share one file because numba's cache does not notice a change to a function in another.
+"""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from cflstat._base.compiled import compiled
 
-IMPOSSIBLE = -1e18
-CACHE_BITS = 16
-_MOST_DISCRETE_PARENTS = 5
-_MOST_CELLS = 200_000
-_PRIOR_ROWS = 10.0
+# A prior against edges, in nats each. It was chosen by simulation on networks of ten nodes.
 _EDGE_PENALTY = 2.0
+# BDeu's prior, as a number of rows. More favours denser graphs.
+_EQUIVALENT_SAMPLE_SIZE = 10.0
+# Larger conditional probability tables are slow to fill, and mostly empty.
+_MOST_DISCRETE_PARENTS = 5
+_MOST_TABLE_CELLS = 200_000
+# A regression with more columns than this share of the rows comes too near a perfect fit for BIC.
+_MOST_COLUMNS_PER_ROW = 0.5
+# Keeps the likelihood finite when columns are collinear.
+_LEAST_RESIDUAL_VARIANCE = 1e-10
+# Separations cost the most to count, and seldom make up for this many nats of the other score.
+_MOST_GAIN_FROM_SEPARATIONS = 25
+
+# Finite stand-ins for minus infinity, so that scores can be subtracted. Each outweighs the next.
+_IMPOSSIBLE = -1e18
+_REQUIRED_PARENT_COMES_LATER = -1e12
+_TOO_MANY_REQUIRED_PARENTS = -1e9
+
+CACHE_SLOTS = 1 << 16
+_HASH_MULTIPLIER = 0x2545F4914F6CDD1D  # odd, with well-mixed bits
+_HASH_SHIFT = 40
+
+# The states of a pair of nodes (x, y). The state 0 is no edge.
+_FORWARD = 1
+_BACKWARD = 2
+_PAIR_STATES = 3
 
 
 class Problem(NamedTuple):
-    """What scores a graph.
+    """The sufficient statistics and constraints of a search, and its caches.
 
-    If `codes` (nodes by distinct rows, each seen `counts` times) is empty, the likelihood is
-    Gaussian, and node i has the columns `starts[i]:starts[i + 1]` of `correlation`. `keys` and
-    `values` remember scores of parent sets, then `known` and `best` the best among predecessors.
+    Node i has the columns `starts[i]:starts[i + 1]` of `correlation`: one for a number, and one for
+    each level of a factor but the first. If every node is discrete, `codes` (nodes by distinct
+    rows) and their `counts` give the likelihood. Otherwise they are empty, and it is Gaussian.
+
+    `allowed` and `required` hold each node's parents. The caches are hash tables, nodes by slots,
+    in which a new key overwrites an old one: `cached_scores` has the score of `score_keys` as the
+    node's parents, and `cached_parents` its best parents among `predecessor_keys`.
     """
 
     rows: float
@@ -30,207 +59,320 @@ class Problem(NamedTuple):
     counts: np.ndarray
     allowed: np.ndarray
     required: np.ndarray
-    keys: np.ndarray
-    values: np.ndarray
-    known: np.ndarray
-    best: np.ndarray
+    score_keys: np.ndarray
+    cached_scores: np.ndarray
+    predecessor_keys: np.ndarray
+    cached_parents: np.ndarray
 
 
 @compiled
-def _slot(members: int) -> int:
-    return (members * 0x2545F4914F6CDD1D >> 40) & ((1 << CACHE_BITS) - 1)
-
-
-@compiled
-def _gaussian(correlation: Any, starts: Any, rows: float, node: int, parents: int) -> float:
-    """The log-likelihood less BIC's penalty, from a Cholesky factor with the node last."""
-    columns, size = np.empty(len(correlation), np.int64), 0
-    for other in range(len(starts)):
-        if other == len(starts) - 1 or parents >> other & 1:
-            one, given = (node if other == len(starts) - 1 else other), size
-            for column in range(starts[one], starts[one + 1]):
-                columns[size] = column
-                size += 1
-    if size > rows / 2 and parents:
-        return IMPOSSIBLE
-    factor, total = np.empty((size, size)), 0.0
-    for i in range(size):
-        for j in range(i + 1):
-            left = correlation[columns[i], columns[j]]
-            for k in range(j):
-                left -= factor[i, k] * factor[j, k]
-            factor[i, j] = math.sqrt(max(left, 1e-10)) if i == j else left / factor[j, j]
-        if i >= given:
-            total -= rows * math.log(factor[i, i]) + given * math.log(rows) / 2
-    return total
-
-
-@compiled
-def _bdeu(codes: Any, counts: Any, starts: Any, node: int, parents: int) -> float:
-    levels = starts[node + 1] - starts[node] + 1
-    cell, cells, members = codes[node].copy(), levels, 0
-    for other in range(len(codes)):
-        if parents >> other & 1:
-            for row in range(len(cell)):
-                cell[row] += cells * codes[other, row]
-            cells, members = cells * (starts[other + 1] - starts[other] + 1), members + 1
-            if members > _MOST_DISCRETE_PARENTS or cells > _MOST_CELLS:
-                return IMPOSSIBLE
-    table, total, prior = np.zeros(cells), 0.0, _PRIOR_ROWS / cells
-    for row in range(len(cell)):
-        table[cell[row]] += counts[row]
-    for start in range(0, cells, levels):
-        seen = 0.0
-        for at in range(start, start + levels):
-            if table[at]:
-                seen += table[at]
-                total += math.lgamma(prior + table[at]) - math.lgamma(prior)
-        if seen:
-            total += math.lgamma(prior * levels) - math.lgamma(prior * levels + seen)
-    return total
+def _contains(members: int, node: int) -> bool:
+    return members >> node & 1 == 1
 
 
 @compiled
 def _size(members: int) -> int:
     count = 0
     while members:
-        members, count = members & (members - 1), count + 1
+        members &= members - 1
+        count += 1
     return count
 
 
 @compiled
-def _local(p: Problem, node: int, parents: int) -> float:
-    slot = _slot(parents)
-    if p.keys[node, slot] != parents:
-        if p.codes.size:
-            value = _bdeu(p.codes, p.counts, p.starts, node, parents)
-        else:
-            value = _gaussian(p.correlation, p.starts, p.rows, node, parents)
-        # Required parents stand even where they are more than the score can weigh.
-        value = -1e9 if value == IMPOSSIBLE and parents == p.required[node] else value
-        p.keys[node, slot], p.values[node, slot] = parents, value - _EDGE_PENALTY * _size(parents)
-    return p.values[node, slot]
+def _slot(members: int) -> int:
+    return (members * _HASH_MULTIPLIER >> _HASH_SHIFT) & (CACHE_SLOTS - 1)
 
 
 @compiled
-def best_parents(p: Problem, node: int, earlier: int) -> tuple[int, float]:
-    """Add or drop the parent that helps most, until none does."""
-    parents, slot = p.required[node], _slot(earlier)
-    if parents & ~earlier:
-        return parents, -1e12
-    if p.known[node, slot] != earlier:
-        free, value = earlier & p.allowed[node] & ~parents, _local(p, node, parents)
-        while True:
-            start = parents
-            for other in range(len(p.allowed)):
-                if free >> other & 1:
-                    tried = _local(p, node, start ^ (1 << other))
-                    if tried > value:
-                        parents, value = start ^ (1 << other), tried
-            if parents == start:
-                break
-        p.known[node, slot], p.best[node, slot] = earlier, parents
-    return p.best[node, slot], _local(p, node, p.best[node, slot])
+def _copy(source: np.ndarray, destination: np.ndarray) -> None:
+    """Numba compiles this much faster than an assignment to a slice."""
+    for index in range(len(source)):
+        destination[index] = source[index]
 
 
 @compiled
-def reorder(p: Problem, order: Any, visits: Any, noise: Any) -> None:
-    """Move each node in turn to the place in `order` whose score plus `noise` is highest."""
-    for node in visits:
-        others, earlier, total, top, place = 0, 0, 0.0, -np.inf, 0
-        for at in range(len(order)):
-            if order[at] != node:
-                order[others] = order[at]
-                others += 1
-        for at in range(len(order)):
-            value = total + best_parents(p, node, earlier)[1] + noise[node, at]
-            if value > top:
-                top, place = value, at
-            if at < others:
-                passed = order[at]
-                total += best_parents(p, passed, earlier)[1]
-                total -= best_parents(p, passed, earlier | (1 << node))[1]
-                earlier |= 1 << passed
-        for at in range(others, place, -1):
-            order[at] = order[at - 1]
-        order[place] = node
+def _gaussian_bic(
+    correlation: np.ndarray, starts: np.ndarray, rows: float, node: int, parents: int
+) -> float:
+    """The Gaussian log-likelihood of a node given its parents, less BIC's penalty (Schwarz 1978).
 
-
-@compiled
-def reach(parents: Any, masks: Any) -> bool:
-    """Fill `masks` so that x and y are d-connected given z iff masks[z, x] & masks[z, y].
-
-    The last row conditions on nothing. Returns False if the graph has a cycle.
+    Up to a constant it is the sum over the node's columns of -n log(s) - p log(n) / 2, where p
+    counts the parents' columns. The residual standard deviations s are the last diagonal entries
+    of the Cholesky factor of the correlation matrix, with the node's columns after its parents'.
     """
-    nodes, done = len(parents), 0
-    while done != (1 << nodes) - 1:
-        before = done
+    columns = np.empty(len(correlation), np.int64)
+    size = 0
+    for other in range(len(starts) - 1):
+        if _contains(parents, other):
+            for column in range(starts[other], starts[other + 1]):
+                columns[size] = column
+                size += 1
+    regressors = size
+    for column in range(starts[node], starts[node + 1]):
+        columns[size] = column
+        size += 1
+    if parents and size > _MOST_COLUMNS_PER_ROW * rows:
+        return _IMPOSSIBLE
+
+    cholesky = np.empty((size, size))
+    score = 0.0
+    for i in range(size):
+        for j in range(i + 1):
+            residual = correlation[columns[i], columns[j]]
+            for k in range(j):
+                residual -= cholesky[i, k] * cholesky[j, k]
+            if i == j:
+                cholesky[i, i] = math.sqrt(max(residual, _LEAST_RESIDUAL_VARIANCE))
+            else:
+                cholesky[i, j] = residual / cholesky[j, j]
+        if i >= regressors:
+            score -= rows * math.log(cholesky[i, i]) + regressors * math.log(rows) / 2
+    return score
+
+
+@compiled
+def _bdeu(
+    codes: np.ndarray, counts: np.ndarray, starts: np.ndarray, node: int, parents: int
+) -> float:
+    """The log BDeu score of a node given its parents (Heckerman, Geiger and Chickering 1995).
+
+    With r levels of the node, q combinations of its parents, counts N_jk, and the prior
+    a = (equivalent sample size) / (q r), it is
+
+        sum_j [log G(r a) - log G(r a + N_j) + sum_k (log G(a + N_jk) - log G(a))],
+
+    where G is the gamma function.
+    """
+    levels = starts[node + 1] - starts[node] + 1
+    if _size(parents) > _MOST_DISCRETE_PARENTS:
+        return _IMPOSSIBLE
+    cell_of_row = codes[node].copy()
+    cells = levels
+    for other in range(len(codes)):
+        if _contains(parents, other):
+            for row in range(len(cell_of_row)):
+                cell_of_row[row] += cells * codes[other, row]
+            cells *= starts[other + 1] - starts[other] + 1
+            if cells > _MOST_TABLE_CELLS:
+                return _IMPOSSIBLE
+    table = np.zeros(cells)
+    for row in range(len(cell_of_row)):
+        table[cell_of_row[row]] += counts[row]
+
+    prior = _EQUIVALENT_SAMPLE_SIZE / cells
+    score = 0.0
+    for first_cell in range(0, cells, levels):
+        total = 0.0
+        for cell in range(first_cell, first_cell + levels):
+            if table[cell] > 0:
+                total += table[cell]
+                score += math.lgamma(prior + table[cell]) - math.lgamma(prior)
+        if total > 0:
+            score += math.lgamma(prior * levels) - math.lgamma(prior * levels + total)
+    return score
+
+
+@compiled
+def _local_score(problem: Problem, node: int, parents: int) -> float:
+    """A node's part of the likelihood score: BDeu or BIC, less the penalty for its edges."""
+    slot = _slot(parents)
+    if problem.score_keys[node, slot] != parents:
+        if problem.codes.size:
+            score = _bdeu(problem.codes, problem.counts, problem.starts, node, parents)
+        else:
+            score = _gaussian_bic(problem.correlation, problem.starts, problem.rows, node, parents)
+        if score == _IMPOSSIBLE and parents == problem.required[node]:
+            score = _TOO_MANY_REQUIRED_PARENTS
+        problem.score_keys[node, slot] = parents
+        problem.cached_scores[node, slot] = score - _EDGE_PENALTY * _size(parents)
+    return problem.cached_scores[node, slot]
+
+
+@compiled
+def best_parents(problem: Problem, node: int, predecessors: int) -> tuple[int, float]:
+    """A node's parents among its `predecessors`, and their local score.
+
+    Stepwise selection adds or drops the parent that raises the score most, until none does.
+    """
+    parents = problem.required[node]
+    if parents & ~predecessors:
+        return parents, _REQUIRED_PARENT_COMES_LATER
+    slot = _slot(predecessors)
+    if problem.predecessor_keys[node, slot] != predecessors:
+        optional = predecessors & problem.allowed[node] & ~parents
+        score = _local_score(problem, node, parents)
+        while True:
+            previous = parents
+            for other in range(len(problem.allowed)):
+                if _contains(optional, other):
+                    candidate = previous ^ (1 << other)
+                    candidate_score = _local_score(problem, node, candidate)
+                    if candidate_score > score:
+                        parents = candidate
+                        score = candidate_score
+            if parents == previous:
+                break
+        problem.predecessor_keys[node, slot] = predecessors
+        problem.cached_parents[node, slot] = parents
+    parents = problem.cached_parents[node, slot]
+    return parents, _local_score(problem, node, parents)
+
+
+@compiled
+def reorder(problem: Problem, order: np.ndarray, visits: np.ndarray, noise: np.ndarray) -> None:
+    """Move each node of `visits` in turn to the place in `order` with the best score plus `noise`.
+
+    An order's score is the sum of the scores of `best_parents`. `noise` is nodes by places.
+    """
+    for node in visits:
+        others = 0
+        for place in range(len(order)):
+            if order[place] != node:
+                order[others] = order[place]
+                others += 1
+
+        predecessors = 0
+        change_for_others = 0.0  # since the node came first, and could be a parent of them all
+        best_score = -np.inf
+        best_place = 0
+        for place in range(len(order)):
+            node_score = best_parents(problem, node, predecessors)[1]
+            score = change_for_others + node_score + noise[node, place]
+            if score > best_score:
+                best_score = score
+                best_place = place
+            if place < others:
+                passed = order[place]
+                change_for_others += best_parents(problem, passed, predecessors)[1]
+                change_for_others -= best_parents(problem, passed, predecessors | (1 << node))[1]
+                predecessors |= 1 << passed
+
+        for place in range(others, best_place, -1):
+            order[place] = order[place - 1]
+        order[best_place] = node
+
+
+@compiled
+def fill_ancestors(parents: np.ndarray, ancestors: np.ndarray) -> bool:
+    """Fill `ancestors` so that z d-connects x and y iff ancestors[z, x] & ancestors[z, y].
+
+    ancestors[z, x] is x with its ancestors by paths that do not leave z. It gains z if one of them
+    is an ancestor of z: two such nodes are joined through colliders that z opens. The last row
+    conditions on nothing. This is our form, in bits, of the formulas of Zhou et al. (2025).
+
+    Returns False if the graph has a cycle.
+    """
+    nodes = len(parents)
+    finished = 0
+    while finished != (1 << nodes) - 1:
+        finished_before = finished
         for x in range(nodes):
-            if not done >> x & 1 and not parents[x] & ~done:
-                for z in range(nodes + 1):
-                    masks[z, x] = 1 << x
-                for parent in range(nodes):
-                    if parents[x] >> parent & 1:
-                        for z in range(nodes + 1):
-                            if z != parent:
-                                masks[z, x] |= masks[z, parent]
-                done |= 1 << x
-        if done == before:
+            if _contains(finished, x) or parents[x] & ~finished:
+                continue
+            for z in range(nodes + 1):
+                ancestors[z, x] = 1 << x
+            for parent in range(nodes):
+                if _contains(parents[x], parent):
+                    for z in range(nodes + 1):
+                        if z != parent:
+                            ancestors[z, x] |= ancestors[z, parent]
+            finished |= 1 << x
+        if finished == finished_before:
             return False
     for z in range(nodes):
         for x in range(nodes):
-            if masks[z, x] & masks[nodes, z]:
-                masks[z, x] |= 1 << z
+            if ancestors[z, x] & ancestors[nodes, z]:
+                ancestors[z, x] |= 1 << z
     return True
 
 
 @compiled
-def separation_score(masks: Any, weights: Any) -> float:
-    """The sum of `weights`, indexed as `masks` and then by y, over the separated queries."""
-    total = 0.0
-    for z in range(len(masks)):
-        for x in range(masks.shape[1]):
+def _separation_score(ancestors: np.ndarray, weights: np.ndarray) -> float:
+    """The sum of `weights[z, x, y]` over the queries that the graph d-separates."""
+    score = 0.0
+    for z in range(len(ancestors)):
+        for x in range(ancestors.shape[1]):
             for y in range(x):
-                total += weights[z, x, y] * (masks[z, x] & masks[z, y] == 0)
-    return total
+                separated = ancestors[z, x] & ancestors[z, y] == 0
+                score += weights[z, x, y] * separated  # no branch, so that the loop is vectorised
+    return score
 
 
 @compiled
-def anneal(
-    p: Problem, weights: Any, likely: bool, state: Any, moves: Any, slack: Any
-) -> tuple[float, float]:
-    """Metropolis steps on state[0], keeping the best graph met in state[1].
+def _decomposable_score(problem: Problem, parents: np.ndarray, use_likelihood: bool) -> float:
+    """The likelihood score, or else minus the number of edges."""
+    score = 0.0
+    for node in range(len(parents)):
+        if parents[node] & ~problem.allowed[node] or problem.required[node] & ~parents[node]:
+            return _IMPOSSIBLE
+        if use_likelihood:
+            score += _local_score(problem, node, parents[node])
+        else:
+            score -= _size(parents[node])
+    return score
 
-    The score is the separation score plus the likelihood if `likely`, else less the edges.
-    Step i makes the `moves[i]`, and is accepted unless it loses over `slack[i]`. Returns the
-    scores of the last and the best graph.
+
+@compiled
+def _change_pair(parents: np.ndarray, x: int, y: int, choice: int) -> None:
+    """Give a pair one of its two other states, by a `choice` of 0 or 1."""
+    if x == y:
+        return
+    state = 0
+    if _contains(parents[y], x):
+        state = _FORWARD
+    elif _contains(parents[x], y):
+        state = _BACKWARD
+    state = (state + 1 + choice) % _PAIR_STATES
+    parents[y] &= ~(1 << x)
+    parents[x] &= ~(1 << y)
+    if state == _FORWARD:
+        parents[y] |= 1 << x
+    elif state == _BACKWARD:
+        parents[x] |= 1 << y
+
+
+@compiled
+def metropolis(
+    problem: Problem,
+    weights: np.ndarray,
+    use_likelihood: bool,
+    current: np.ndarray,
+    best: np.ndarray,
+    moves: np.ndarray,
+    tolerances: np.ndarray,
+) -> float:
+    """Take Metropolis steps from the DAG `current`, keep the `best` met, and return its score.
+
+    Both graphs are changed in place. The score is the decomposable score plus the separation score.
+    Step i applies each (x, y, choice) of `moves[i]`, and is accepted if the graph stays acyclic and
+    its score falls by at most `tolerances[i]`.
     """
-    nodes = state.shape[1]
-    masks, tried = np.empty((nodes + 1, nodes), np.int64), state[1].copy()
-    current, top, fit = -np.inf, -np.inf, -np.inf
-    for step in range(-2, len(slack)):  # the first two steps only score the best and the current
-        for x in range(nodes):
-            tried[x] = state[int(step == -2), x]
-        for move in range(2 * (step >= 0)):
-            x, y, flip = moves[step, move, 0], moves[step, move, 1], moves[step, move, 2]
-            if x != y:
-                now = (tried[y] >> x & 1) + 2 * (tried[x] >> y & 1)
-                new = (now + 1 + flip) % 3
-                tried[y] = tried[y] & ~(1 << x) | (new == 1) << x
-                tried[x] = tried[x] & ~(1 << y) | (new == 2) << y
-        own = 0.0
-        for x in range(nodes):
-            if tried[x] & ~p.allowed[x] or p.required[x] & ~tried[x]:
-                own = IMPOSSIBLE
-                break
-            own += _local(p, x, tried[x]) if likely else -_size(tried[x])
-        # Separations cost the most to count, and seldom make up for this much likelihood.
-        if (step >= 0 and own < fit - slack[step] - 25) or not reach(tried, masks):
+    nodes = len(current)
+    ancestors = np.empty((nodes + 1, nodes), np.int64)
+    fill_ancestors(best, ancestors)
+    best_score = _decomposable_score(problem, best, use_likelihood)
+    best_score += _separation_score(ancestors, weights)
+    fill_ancestors(current, ancestors)
+    current_decomposable = _decomposable_score(problem, current, use_likelihood)
+    current_score = current_decomposable + _separation_score(ancestors, weights)
+
+    proposal = current.copy()
+    for step in range(len(moves)):
+        _copy(current, proposal)
+        for move in range(moves.shape[1]):
+            _change_pair(proposal, moves[step, move, 0], moves[step, move, 1], moves[step, move, 2])
+        decomposable = _decomposable_score(problem, proposal, use_likelihood)
+        if decomposable < current_decomposable - tolerances[step] - _MOST_GAIN_FROM_SEPARATIONS:
             continue
-        value = own + separation_score(masks, weights)
-        if step < 0 or value >= current - slack[step]:
-            for x in range(nodes):
-                state[0, x] = tried[x] if step != -2 else state[0, x]
-                state[1, x] = tried[x] if value > top else state[1, x]
-            current, fit, top = value, own, max(top, value)
-    return current, top
+        if not fill_ancestors(proposal, ancestors):
+            continue
+        score = decomposable + _separation_score(ancestors, weights)
+        if score >= current_score - tolerances[step]:
+            _copy(proposal, current)
+            current_score = score
+            current_decomposable = decomposable
+            if score > best_score:
+                _copy(proposal, best)
+                best_score = score
+    return best_score
