@@ -19,15 +19,19 @@ from networks import network
 import cflstat as cs
 
 PEERS = ("PC", "GES", "GES, BDeu", "DAGMA")
+# Nodes, rows, and the step between the seeds used: large networks are slow, so get fewer runs.
+SIZES = [(10, 100, 1), (10, 1_000, 1), (20, 1_000, 8), (50, 1_000, 20)]
 
 
-def ours(table, method):
+def run_cflstat(table):
+    """The adjacency matrix, and the seconds taken."""
     start = time.perf_counter()
-    graph = cs.discover(table, method=method)
+    graph = cs.discover(table)
     return graph.adjacency().to_numpy(), time.perf_counter() - start
 
 
-def peers(tables):
+def run_peers(tables):
+    """For each peer, an adjacency matrix and seconds for each table that it was run on."""
     if "PEER_PYTHON" not in os.environ:
         return {}
     script = Path(__file__).resolve().parent / "peers" / "run_discovery.py"
@@ -37,38 +41,40 @@ def peers(tables):
         return json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
 
 
-def cell(found, truths):
-    if not found:
+def mean_scores(runs, truths):
+    if not runs:
         return ""
     scores = [
         [*cs.graphs.compare(np.array(dag), truth).values(), seconds]
-        for (dag, seconds), truth in zip(found, truths, strict=False)
+        for (dag, seconds), truth in zip(runs, truths, strict=False)
     ]
     return "{:.2f} / {:.1f} / {:.2f}".format(*np.mean(scores, axis=0))
 
 
 def sachs():
     folder = Path(os.environ["CFLSTAT_DATA"])
-    table, edges = np.log(cs.read(folder / "sachs.csv")), cs.read(folder / "sachs_edges.csv")
+    table = np.log(cs.read(folder / "sachs.csv"))
+    edges = cs.read(folder / "sachs_edges.csv")
     truth = pd.crosstab(edges.iloc[:, 0], edges.iloc[:, 1])
     return table, truth.reindex(index=table.columns, columns=table.columns, fill_value=0).to_numpy()
 
 
 if __name__ == "__main__":
     options = arguments(__doc__, runs=40)
-    sizes = [(10, 100, 1), (10, 1_000, 1), (20, 1_000, 8), (50, 1_000, 20)]
     cases = {
         f"{kind}, {nodes} nodes, {rows:,} rows": [
             network(kind, nodes, rows, seed) for seed in options.seeds[::step]
         ]
-        for nodes, rows, step in sizes
+        for nodes, rows, step in SIZES
         for kind in ("binary", "Gaussian")
     }
-    cases |= {"Sachs, logarithms": [sachs()]} if "CFLSTAT_DATA" in os.environ else {}
-    ours(network("Gaussian", 3, 50, 0)[0], "hybrid")  # compiles
+    if "CFLSTAT_DATA" in os.environ:
+        cases["Sachs, logarithms"] = [sachs()]
+    run_cflstat(network("Gaussian", 3, 50, 0)[0])  # compiles
     header("Networks", "Runs", "cflstat", *PEERS)
     for name, case in cases.items():
         if re.search(options.only, name):
             tables, truths = zip(*case, strict=True)
-            theirs, own = peers(tables), [ours(table, "hybrid") for table in tables]
-            row(name, len(case), *(cell(one, truths) for one in (own, *map(theirs.get, PEERS))))
+            peer_runs = run_peers(tables)
+            methods = [list(map(run_cflstat, tables)), *map(peer_runs.get, PEERS)]
+            row(name, len(case), *(mean_scores(runs, truths) for runs in methods))

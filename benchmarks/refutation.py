@@ -15,46 +15,53 @@ COLLIDER = (
 )
 
 
-def bits(rng, rows, count, chance=0.5):
-    return (rng.random((count, rows)) < chance).astype(int)
+def bits(rng, rows, count, probability=0.5):
+    return (rng.random((count, rows)) < probability).astype(int)
 
 
-def copies(chance):
+def copies(probability):
     """Each corner of the triangle copies both of its parents, which makes every bound tight."""
 
     def world(rng, rows):
-        a, b, c = bits(rng, rows, 3, chance)
+        a, b, c = bits(rng, rows, 3, probability)
         return TRIANGLE, {"V1": 2 * a + b, "V2": 2 * a + c, "V3": 2 * b + c}
 
     return world
 
 
 def one_cause(noise):
+    """All three corners are noisy copies of one cause, which the triangle does not allow."""
+
     def world(rng, rows):
-        cause, flips = bits(rng, rows, 1)[0], bits(rng, rows, 3, noise)
+        (cause,) = bits(rng, rows, 1)
+        flips = bits(rng, rows, 3, noise)
         return TRIANGLE, {f"V{at + 1}": cause ^ flip for at, flip in enumerate(flips)}
 
     return world
 
 
 def shared(rng, rows):
+    """The target is three independent bits, and each group copies one."""
     u = bits(rng, rows, 3)
     return SHARED, {"V1": u[0], "V2": u[1], "V3": u[2], "Y": [4, 2, 1] @ u}
 
 
 def collider(rng, rows):
+    """Each group has one bit of unique information about the target."""
     u1, u2, z = bits(rng, rows, 3)
     return COLLIDER, {"V1": u1, "V2": u2, "Y": 2 * u1 + u2, "Z": z}
 
 
 def random_graph(rng, rows):
     """Seven nodes of two or three uneven levels, two of them hidden."""
-    dag, levels, x = np.triu(rng.random((7, 7)) < 0.35, 1), rng.integers(2, 4, 7), []
+    dag = np.triu(rng.random((7, 7)) < 0.35, 1)
+    levels = rng.integers(2, 4, 7)
+    x = []
     for child in range(7):
         cell = sum((x[p] * 3**at for at, p in enumerate(np.flatnonzero(dag[:, child]))), 0)
-        chances = 0.04 + rng.dirichlet([0.4] * levels[child], 3**6)
-        below = (chances.cumsum(axis=1) / chances.sum(axis=1, keepdims=True))[cell]
-        x.append((rng.random((rows, 1)) > below).sum(axis=1))
+        probabilities = 0.04 + rng.dirichlet([0.4] * levels[child], 3**6)
+        cumulative = (probabilities.cumsum(axis=1) / probabilities.sum(axis=1, keepdims=True))[cell]
+        x.append((rng.random((rows, 1)) > cumulative).sum(axis=1))
     text = "; ".join(
         [*map("N{}".format, range(7)), *(f"N{a} -> N{b}" for a, b in np.argwhere(dag))]
     )
@@ -89,5 +96,5 @@ if __name__ == "__main__":
     header("Graph", "100 rows", "500", "5,000", "500, exact")
     for name, world in CASES.items():
         if re.search(options.only, name):
-            found = (repeat(run, options.seeds, world, *cell)["rejects"].mean() for cell in cells)
-            row(name, *map(percent, found))
+            rates = (repeat(run, options.seeds, world, *cell)["rejects"].mean() for cell in cells)
+            row(name, *map(percent, rates))

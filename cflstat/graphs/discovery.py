@@ -166,7 +166,7 @@ def discover(
 
 @dataclass(frozen=True, eq=False)
 class _Search:
-    """A search of fixed rows. Each resample has its own random stream, so `jobs` changes nothing."""
+    """A search of fixed rows. Each resample has its own random stream, whatever `jobs` is."""
 
     columns: Sequence[Column]
     method: _Method

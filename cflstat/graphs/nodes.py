@@ -59,7 +59,8 @@ class Variables:
         if rows.account.used < _FEWEST_ROWS:
             raise CflstatError(f"A graph needs {_FEWEST_ROWS} complete rows ({rows.account}).")
         if not rows.kept.all():
-            columns = [column.take(np.flatnonzero(rows.kept)) for column in columns]
+            kept = np.flatnonzero(rows.kept)
+            columns = [column.take(kept) for column in columns]
         nodes = tuple(_as_node(column, most_discrete_values) for column in columns)
         return Nodes(nodes, rows.account)
 

@@ -61,8 +61,8 @@ def test_the_equivalence_class_is_the_union_of_equivalent_dags(seed):
 
 
 def test_worked_values():
-    found = cs.graphs.compare("0 -> 2; 1 -> 2; 2 -> 3", "0 -> 2; 2 -> 1; 2 -> 3")
-    assert found == pytest.approx({"ci_mcc": 0.6, "shd": 3})
+    result = cs.graphs.compare("0 -> 2; 1 -> 2; 2 -> 3", "0 -> 2; 2 -> 1; 2 -> 3")
+    assert result == pytest.approx({"ci_mcc": 0.6, "shd": 3})
     edges = torch.tensor([[0, 0.8, 0.1], [0, 0, 0.5], [0, 0, 0]], dtype=torch.float64)
     expected = {
         "paper": [0.04, 0.405, 0.10125, 0.25, 0.6561, 0.00405],
@@ -95,16 +95,16 @@ def test_soft_scores_are_batched_and_differentiable():
 
 def test_independence_tests_agree_with_scipy(data):
     frame = data.assign(u=data["e"] > 0, v=pd.cut(data["a"], 3), w=data["b"] > 0)
-    found = cs.graphs.independence_tests(frame).set_index(["x", "y", "given"])["p_value"]
-    left = [
+    result = cs.graphs.independence_tests(frame).set_index(["x", "y", "given"])["p_value"]
+    residuals = [
         data[name] - np.polyval(np.polyfit(data["c"], data[name], 1), data["c"]) for name in "ad"
     ]
-    assert found["a", "d", "c"] == pytest.approx(stats.pearsonr(*left).pvalue, rel=0.01)
-    tables = [pd.crosstab(own["u"], own["v"]) for _, own in frame.groupby("w")]
+    assert result["a", "d", "c"] == pytest.approx(stats.pearsonr(*residuals).pvalue, rel=0.01)
+    tables = [pd.crosstab(part["u"], part["v"]) for _, part in frame.groupby("w")]
     statistic = sum(stats.chi2_contingency(table).statistic for table in tables)
-    assert found["u", "v", "w"] == pytest.approx(stats.chi2.sf(statistic, 4), rel=1e-4)
-    groups = [own for _, own in frame.groupby("v", observed=True)["e"]]
-    assert found["e", "v", ""] == pytest.approx(stats.f_oneway(*groups).pvalue, rel=0.01)
+    assert result["u", "v", "w"] == pytest.approx(stats.chi2.sf(statistic, 4), rel=1e-4)
+    groups = [part for _, part in frame.groupby("v", observed=True)["e"]]
+    assert result["e", "v", ""] == pytest.approx(stats.f_oneway(*groups).pvalue, rel=0.01)
 
 
 @pytest.mark.parametrize("method", ["hybrid", "gradient", "langevin"])
@@ -150,3 +150,16 @@ def test_bad_input(data):
         as_dag("A -> B; B -> A")
     with pytest.raises(cs.CflstatError, match="line 2, column 6"):
         as_dag("A -> B\nB -> -> C")
+
+
+def test_a_second_bootstrap_replaces_the_first(data):
+    graph = cs.discover(data[:200], bootstrap=3).bootstrap(4)
+    (note,) = (note for note in graph.notes if "resamples" in note)
+    assert "share of 4 resamples" in note
+    pd.testing.assert_frame_equal(graph.tidy(), cs.discover(data[:200], bootstrap=4).tidy())
+
+
+def test_one_column_given_as_text_still_gets_its_macrostates(data):
+    table = data.rename(columns={"c": "income"})
+    graph = cs.discover(table, "income", macrostates={"m": "income ~ a + b"})
+    assert graph.nodes == ["income", "m"]

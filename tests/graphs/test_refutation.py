@@ -14,11 +14,11 @@ TRIANGLE = "A -> V1; A -> V2; B -> V1; B -> V3; C -> V2; C -> V3"
 V = ["V1", "V2", "V3"]
 
 
-def distribution(columns, *chances):
-    """The exact table of `columns(bits)`, for independent bits that are 1 with these chances."""
+def distribution(columns, *probabilities):
+    """The exact table of `columns(bits)`, for independent bits with these means."""
     rows = [
-        columns(*bits) | {"p": np.prod(np.where(bits, chances, 1 - np.array(chances)))}
-        for bits in product((0, 1), repeat=len(chances))
+        columns(*bits) | {"p": np.prod(np.where(bits, probabilities, 1 - np.array(probabilities)))}
+        for bits in product((0, 1), repeat=len(probabilities))
     ]
     return pd.DataFrame(rows)
 
@@ -28,7 +28,7 @@ def common_cause(noise):
 
 
 @pytest.mark.parametrize(
-    ("columns", "chances", "expected"),
+    ("columns", "probabilities", "expected"),
     [
         (lambda a, b: (a ^ b, a, b), (0.5, 0.5), (0, 0, 0, 1)),
         (lambda a, b: (a & b, a, b), (0.5, 0.5), (0, 0, 0.311278, 0.5)),
@@ -42,26 +42,28 @@ def common_cause(noise):
         ),
     ],
 )
-def test_information_of_known_gates(columns, chances, expected):
-    table = distribution(lambda *bits: dict(zip("YXD", columns(*bits), strict=True)), *chances)
-    found = [unique_information(table, *roles, weights="p") for roles in ("YXD", "YDX")]
-    found += [mutual_information(table, "Y", "X", given, weights="p") for given in ((), "D")]
-    assert found == pytest.approx(expected, abs=1e-5)
+def test_information_of_known_gates(columns, probabilities, expected):
+    table = distribution(
+        lambda *bits: dict(zip("YXD", columns(*bits), strict=True)), *probabilities
+    )
+    result = [unique_information(table, *roles, weights="p") for roles in ("YXD", "YDX")]
+    result += [mutual_information(table, "Y", "X", given, weights="p") for given in ((), "D")]
+    assert result == pytest.approx(expected, abs=1e-5)
 
 
 def test_conditional_unique_information():
     masked = distribution(lambda a, b, e: {"Y": a ^ e, "X": a, "D": b, "E": e}, 0.5, 0.5, 0.5)
     mixed = distribution(lambda a, b, e: {"Y": (a, b)[e], "X": a, "D": b, "E": e}, 0.5, 0.5, 0.25)
     cases = [(masked, "YXDE"), (masked, "YXD"), (mixed, "YXDE"), (mixed, "YDXE"), (mixed, "YXD")]
-    found = [unique_information(table, *roles, weights="p") for table, roles in cases]
-    assert found == pytest.approx([1, 0, 0.75, 0.25, 0.410870], abs=1e-5)
+    result = [unique_information(table, *roles, weights="p") for table, roles in cases]
+    assert result == pytest.approx([1, 0, 0.75, 0.25, 0.410870], abs=1e-5)
     assert entropy(np.array([[0.25, 0.25], [0.5, 0]]), 1, 0) == pytest.approx(0.5)
 
 
 def test_the_triangles_inequalities_and_their_margins():
-    found = {repr(one): one for one in inequalities(TRIANGLE, V)}
-    joint = found["H(V1, V2, V3) >= H(V1)/2 + H(V2)/2 + H(V3)/2"]
-    single = found["H(V1) >= I(V1; V2) + I(V1; V3)"]
+    result = {repr(one): one for one in inequalities(TRIANGLE, V)}
+    joint = result["H(V1, V2, V3) >= H(V1)/2 + H(V2)/2 + H(V3)/2"]
+    single = result["H(V1) >= I(V1; V2) + I(V1; V3)"]
     margins = {
         joint: {0: 0.5, 0.02: 0.084141, 0.025444: 0},
         single: {0: 1, 0.02: 0.522776, 0.05: 0.094115, 0.1: -0.360154, 0.058428: 0},
@@ -95,15 +97,16 @@ def each(pattern, count):
 def test_worked_examples(graph, given, overlaps):
     groups = [f"V{at + 1}" for at in range(len(overlaps))]
     # A Y that nothing is known of depends on every group.
-    graph += "" if "Y" in graph else "; " + each("V# -> Y", len(groups))
-    found = inequalities(graph, [*groups, *given, "Y"], groups=groups, target="Y", given=given)
-    assert overlaps in [one.overlaps for one in found]
+    if "Y" not in graph:
+        graph += "; " + each("V# -> Y", len(groups))
+    result = inequalities(graph, [*groups, *given, "Y"], groups=groups, target="Y", given=given)
+    assert overlaps in [one.overlaps for one in result]
 
 
 def test_unique_information_replaces_a_term_that_would_be_wrong():
     graph = each("U# -> V#; U# -> Y; L# -> V#; L# -> Z", 2) + "; M -> Z; M -> Y"
-    found = inequalities(graph, ["V1", "V2", "Y", "Z"], groups=V[:2], target="Y", given="Z")
-    (one,) = (one for one in found if not one.vacuous)
+    result = inequalities(graph, ["V1", "V2", "Y", "Z"], groups=V[:2], target="Y", given="Z")
+    (one,) = (one for one in result if not one.vacuous)
     # One term may stay whole, which is stronger than the published form with UI in both.
     assert repr(one) == r"H(Y | Z) >= I(Y; V1 | Z) + UI(Y; V2 \ Z)"
     obeys = distribution(
@@ -126,9 +129,11 @@ def test_no_inequality_fails_in_a_model_that_obeys_the_graph(seed):
     for node in range(nodes):
         parents = cells[:, edges[:, node]]
         # Nearly deterministic nodes come closest to the bounds.
-        chances = rng.beta(0.1, 0.1, 2 ** parents.shape[1]) if parents.size else np.array([0.5])
-        chance = chances[parents @ (1 << np.arange(parents.shape[1]))]
-        mass *= np.where(cells[:, node], chance, 1 - chance)
+        probabilities = (
+            rng.beta(0.1, 0.1, 2 ** parents.shape[1]) if parents.size else np.array([0.5])
+        )
+        probability = probabilities[parents @ (1 << np.arange(parents.shape[1]))]
+        mass *= np.where(cells[:, node], probability, 1 - probability)
     table = pd.DataFrame(cells).assign(p=mass)
     for one in inequalities(nx.DiGraph(edges), list(map(str, range(hidden, nodes)))):
         assert one.violation(table, weights="p") < 1e-5, one
@@ -153,3 +158,44 @@ def test_ordinary_independences_typos_and_continuous_conditions():
         cs.graph_test("incme -> vote; incme -> health", data)
     with pytest.raises(cs.CflstatError, match="continuous"):
         cs.graph_test("health <- income -> vote", data)
+
+
+def test_tied_ancestors_are_named_by_the_first_of_them():
+    # A name chosen by the order of a set would differ from one process to the next.
+    for first, second in ("AB", "CD", "EF", "GH", "IJ", "KL", "MN", "OP"):
+        graph = f"{second} -> Z <- {first}"
+        (one,) = inequalities(graph, [first, second, "Z"], groups=[first, second], given="Z")
+        assert one.reasons == (f"{first} and {second} share ancestry at {first} given Z",)
+
+
+def test_a_substitution_states_its_source_and_premise():
+    (one,) = inequalities(TRIANGLE, V, target="V1", given=[])
+    assert one.sources[:2] == ("Proposition 4", "Theorem 1")
+    assert [(term.source, term.separations) for term in one.terms] == [
+        ("Proposition 4", ("V1 _||_ V2 | A",)),
+        ("", ()),  # V3 shares no ancestor with A, so it needs no stand-in
+    ]
+
+
+def test_untested_implications_say_why():
+    x, y, z = np.random.default_rng(0).normal(size=(3, 50))
+    data = pd.DataFrame({"x": x, "y": y, "z": z, "w": np.arange(50) % 2})
+    with pytest.warns(cs.CflstatWarning) as cautions:
+        test = cs.graph_test("x -> y -> z; w", data)
+    assert [str(caution.message) for caution in cautions] == list(test.notes[1:])
+    assert test.notes[1].startswith("Some implications are untested. 'y' is continuous")
+    assert test.notes[2].startswith("Under 100 rows")
+    untested = test.tidy().query("p_value.isna()")
+    assert untested["reasons"].to_list() == ["untested, because y is continuous"]
+
+    test = cs.graph_test("U -> x; U -> y", data, groups=["x", "y"], method="exact")
+    assert test.tidy()["reasons"].to_list() == ["untested, because it holds for every distribution"]
+    assert test.p_value == 1
+    assert "No implication was found" in str(test)
+
+
+def test_a_long_list_of_implications_is_cut_short_only_in_print():
+    data = pd.DataFrame(np.random.default_rng(0).integers(2, size=(200, 7))).add_prefix("x")
+    test = cs.graph_test("; ".join(data), data)
+    assert f"tidy() has {len(test.tidy()) - 8} more." in str(test)
+    assert len(test.tables()[1].rows) == 2 * len(test.tidy())
