@@ -15,7 +15,7 @@ from cflstat.data.table import Table
 from cflstat.designs.choice import design_of
 from cflstat.learn.bins import Bins
 from cflstat.learn.task import check_options
-from cflstat.macrostates.checks import check_bins_are_used, check_roles, with_settled_k
+from cflstat.macrostates.checks import check_bins_are_used, check_found, check_roles, with_settled_k
 from cflstat.macrostates.fitting import fit_partitions, fit_table
 from cflstat.macrostates.records import Settings
 from cflstat.report.notes import note_text
@@ -123,6 +123,7 @@ def cfl(
         record, cautions = fit_table(table, settings, matched, progress)
     else:
         record, cautions = fit_partitions(partitioned, settings, progress)
+    check_found(record.description.k, options)  # a default k gives way to fewer
     for caution in cautions:
         warnings.warn(note_text(caution), CflstatWarning, stacklevel=2)
     return Fit(record, table if partitioned is None else None)

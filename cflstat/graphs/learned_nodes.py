@@ -60,7 +60,7 @@ def learn_nodes(
             raise CflstatError(f"{name!r} has one macrostate, so it is constant. Leave it out.")
         levels = tuple(map(str, range(1, fit.k + 1)))
         columns[name] = Column(name, fit.predict(data).to_numpy(float) - 1, levels)
-        covariates.update(_contents(fit).settings.formula.covariate_sources)
+        covariates.update(fit.record.settings.formula.covariate_sources)
     return LearnedNodes(columns, frozenset(covariates), training)
 
 
@@ -75,7 +75,7 @@ def _fit_formula(text: str, table: Table, training: np.ndarray, seed: int) -> An
 
 
 def _check_fit(name: str, fit: Any, table: Table) -> None:
-    from cflstat.api.fit import Fit
+    from cflstat.api.fit.fit import Fit
 
     if not isinstance(fit, Fit):
         raise CflstatError(f"The macrostate {name!r} must be a formula or the result of cfl().")
@@ -91,7 +91,7 @@ def _was_fitted_to(fit: Any, table: Table) -> bool:
 
     A fit that holds no rows cannot be checked.
     """
-    contents = _contents(fit)
+    contents = fit.record
     if contents.rows is None:
         return False
     sample = contents.rows.sample
@@ -114,7 +114,3 @@ def _was_fitted_to(fit: Any, table: Table) -> bool:
 def _row_hashes(columns: Sequence[Column]) -> pd.Series:
     frame = pd.DataFrame({index: column.values for index, column in enumerate(columns)})
     return pd.util.hash_pandas_object(frame, index=False)
-
-
-def _contents(fit: Any) -> Any:
-    return fit._contents

@@ -21,7 +21,7 @@ from cflstat.graphs.inequality_tests import MOST_UNIQUE_CELLS, LeaveOneOutTest, 
 from cflstat.graphs.information import Counts
 from cflstat.graphs.nodes import read_variables
 from cflstat.graphs.parsing import as_dag
-from cflstat.infer.covariance import holm
+from cflstat.infer.intervals import holm
 from cflstat.learn.bins import bin_edges
 from cflstat.report import graph_facts as facts
 from cflstat.report import graphs as wording

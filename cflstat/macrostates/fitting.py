@@ -22,7 +22,7 @@ from cflstat.data.study import Study
 from cflstat.data.table import Table
 from cflstat.infer.effects import EffectEstimator
 from cflstat.infer.groups import Groups
-from cflstat.macrostates.checks import check_found, check_products, check_sample
+from cflstat.macrostates.checks import check_products, check_sample
 from cflstat.macrostates.describe import describe
 from cflstat.macrostates.findings import attrition, gather_findings
 from cflstat.macrostates.records import Description, FitRecord, Model, Rows, Settings
@@ -125,7 +125,6 @@ def _fit(prepared: _Prepared, stages: Stages, begin: Callable[[str], None]) -> F
 
     begin("learning macrostates")
     learned = stages.macrostates()
-    check_found(learned.grouping.k, settings.options)
     model = Model(stages.encoder, learned.grouping)
     labels = learned.grouping.label(stages.features).astype(np.int8)
     out_of_fold = stages.out_of_fold(learned, labels)

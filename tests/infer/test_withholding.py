@@ -30,7 +30,7 @@ def sites():
     ],
 )
 def test_a_propensity_that_contradicts_the_assignment_is_refused(sites, change, options, arm):
-    with pytest.raises(cs.CflstatError, match=f"chance of arm {arm}.*contradicts"):
+    with pytest.raises(cs.CflstatError, match=f"probability of arm {arm}.*contradicts"):
         cs.cfl("y ~ x", sites.assign(**change), treatment="d", propensity="p", **options)
 
 
