@@ -1,4 +1,4 @@
-"""Estimating the outcome's distribution given the covariates, with held-out predictions."""
+"""Estimating the outcome's distribution given the covariates, with out-of-fold predictions."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -9,10 +9,11 @@ from joblib import Parallel, delayed
 
 from cflstat._base.folds import deal, scatter
 from cflstat._base.runtime import child_seed
-from cflstat.learn.features import Features, from_unseen
+from cflstat.learn.features import INDICATOR, Features, out_of_fold_mean
 from cflstat.learn.foreign import fit_learner
-from cflstat.learn.networks.losses import boundary_loss, class_loss
-from cflstat.learn.networks.training import Schedule, Trainer
+from cflstat.learn.networks.losses import class_loss
+from cflstat.learn.networks.schedule import FEWEST_STEPS, Schedule, schedule_for
+from cflstat.learn.networks.training import Trainer
 from cflstat.learn.predictors import (
     NetworkPredictor,
     Predictor,
@@ -20,126 +21,132 @@ from cflstat.learn.predictors import (
     probabilities,
     weigh_heads,
 )
-from cflstat.learn.task import Options, Task, effective_size
+from cflstat.learn.task import Options, Task
 
+# Each fold costs one more network, and leaves the others more rows.
 FOLDS = 4
-_MOST_TILT_COLUMNS = 500
-_FEWEST_STEPS = 250
-_TILT = 0.5
+# Weak signals need more members to agree across seeds, and small samples can afford them: the
+# split into folds is repeated as often as the sample fits into this many rows, up to a limit.
+_REPETITION_ROWS = 6_000
+_MOST_REPETITIONS = 4
+# A trial's learning rate falls as its run lengthens, down to this share of the usual rate.
+_LEAST_RATE_SHARE = 1 / 3
+# Classes that only pad a head start so unlikely that their gradient is exactly zero.
+_PADDING_LOGIT = -1e4
+# The linear term must outweigh the noise of a network that found nothing, but not a real signal.
+_LINEAR_WEIGHT = 0.5
+# Its fit is rough by design, so these bounds on its cost lose little.
+_MOST_LINEAR_ROWS = 3_000
+_MOST_LINEAR_COLUMNS = 500
 
 
 @dataclass(frozen=True, eq=False)
 class Conditional:
-    """`unseen` marks, for each of the ensemble's `members`, the rows that it never trained on."""
+    """A model of the outcome given the covariates.
+
+    `held_out` is members by rows, and marks the rows that each of the `members` never trained on.
+    From those members alone come a row's embedding, `held_out_points`, and its class
+    probabilities, `held_out_chances`. A regressor has no probabilities.
+    """
 
     predictor: Predictor
     members: Sequence[Predictor]
-    unseen: np.ndarray
+    held_out: np.ndarray
     held_out_points: np.ndarray
     held_out_chances: np.ndarray | None
 
 
-def schedule_for(weights: np.ndarray) -> Schedule:
-    """Small samples get stronger penalties, and large ones longer training."""
-    rows = effective_size(weights)
-    scarcity = max(10_000 / rows, 1.0)
-    return Schedule(
-        steps=int(np.clip(6 * np.sqrt(len(weights)), _FEWEST_STEPS, 1_000)),
-        batch=min(len(weights), 128 if len(weights) < 4_000 else 256),
-        rate=0.03,
-        lasso=scarcity**0.25 / np.sqrt(rows),
-        decay=0.7 * scarcity**0.7 / rows,
-    )
-
-
 def fit_conditional(task: Task, options: Options, rng: np.random.Generator) -> Conditional:
-    # Weak signals need more members to agree across seeds, and small samples can afford them.
-    deals = 1 if options.learner is not None else int(np.clip(6_000 // len(task), 1, 4))
-    folds = [deal(task.units, task.arm, FOLDS, rng) for _ in range(deals)]
-    unseen = np.array([fold == part for fold in folds for part in range(fold.max() + 1)])
-    if options.learner is not None:
-        return _fit_foreign(task, options, unseen, child_seed(rng))
-    trainer = _class_trainer(task, len(unseen), rng, options.device)
-    loss = class_loss(trainer, task.classes, task.weights)
-    schedule = schedule_for(task.weights)
-    if task.arms > 1:
-        # Long runs at the full rate can kill a member's units before they find a weak signal. That
-        # blurs the ensemble little, but leaves the fold's rows without useful out-of-fold labels.
-        schedule = replace(
-            schedule, rate=schedule.rate * max(_FEWEST_STEPS / schedule.steps, 1 / 3)
-        )
-    trainer.train([np.flatnonzero(~rows) for rows in unseen], loss, schedule)
-    network, head_weights = trainer.network(), task.classes.head_weights
-    predictor = NetworkPredictor(network, head_weights, _tilt(task, np.arange(len(task))))
-    tilts = [_tilt(task, np.flatnonzero(~rows)) for rows in unseen]
-    members = [
-        NetworkPredictor(network.member(at), head_weights, tilt) for at, tilt in enumerate(tilts)
-    ]
-    chances = network.held_out(task.features, unseen, len(head_weights))
-    linear = from_unseen([partial(Features.linear, slopes=t) for t in tilts], task.features, unseen)
-    points = weigh_heads(np.sqrt(chances) + linear, head_weights)
-    return Conditional(predictor, members, unseen, points, chances)
+    """Estimate P(class of Y | X, arm), the first stage of Causal Feature Learning.
 
-
-def sharpen(
-    task: Task,
-    conditional: Conditional,
-    labels: np.ndarray,
-    distributions: np.ndarray,
-    effort: float,
-    rng: np.random.Generator,
-    device: str,
-) -> NetworkPredictor:
-    """A network that assigns macrostates directly. Its members keep their `unseen` rows.
-
-    Smooth predictions blur a boundary, and put the rows beside it in some third macrostate.
-    Training on the macrostates' own `distributions` removes that.
+    By default one network is trained, by cross-entropy, without each fold. The final predictor
+    averages their probabilities: a cross-validation ensemble (Krogh and Vedelsby 1995). A user's
+    learner is fitted once without each fold, and once to all rows for the final predictor.
     """
-    assert isinstance(conditional.predictor, NetworkPredictor)
-    unseen, trunk = conditional.unseen, conditional.predictor.network
-    evidence = np.column_stack([task.classes.log_likelihood(one[None]) for one in distributions])
-    trainer = Trainer(task.features, np.zeros(len(distributions)), len(unseen), rng, device, trunk)
-    base = schedule_for(task.weights)
-    schedule = replace(base, steps=int(effort * base.steps), rate=0.02, lasso=0.6 * base.lasso)
-    loss = boundary_loss(trainer, labels, evidence, task.weights)
-    trainer.train([np.flatnonzero(~rows) for rows in unseen], loss, schedule)
-    return NetworkPredictor(trainer.network(), np.ones(1), np.zeros((0, 0)))
+    if options.learner is not None:
+        return _fit_foreign(task, options, _held_out_rows(task, 1, rng), child_seed(rng))
+    repetitions = int(np.clip(_REPETITION_ROWS // len(task), 1, _MOST_REPETITIONS))
+    return _fit_networks(task, _held_out_rows(task, repetitions, rng), rng, options.device)
 
 
-def _class_trainer(task: Task, members: int, rng: np.random.Generator, device: str) -> Trainer:
+def _held_out_rows(task: Task, repetitions: int, rng: np.random.Generator) -> np.ndarray:
+    splits = [deal(task.units, task.arm, FOLDS, rng) for _ in range(repetitions)]
+    return np.array([folds == fold for folds in splits for fold in range(folds.max() + 1)])
+
+
+def _fit_networks(
+    task: Task, held_out: np.ndarray, rng: np.random.Generator, device: str
+) -> Conditional:
     shares = task.classes.shares(task.weights).ravel()
-    # Padding classes start so unlikely that their gradient is exactly zero.
-    start = np.where(shares > 0, np.log(np.maximum(shares, 1e-30)), -1e4)
-    return Trainer(task.features, start, members, rng, device)
+    intercepts = np.where(shares > 0, np.log(np.maximum(shares, 1e-30)), _PADDING_LOGIT)
+    training_rows = [np.flatnonzero(~rows) for rows in held_out]
+    trainer = Trainer(task.features, intercepts, len(held_out), rng, device)
+    trainer.train(training_rows, class_loss(trainer, task.classes, task.weights), _schedule(task))
+    network = trainer.network()
+
+    head_weights = task.classes.head_weights
+    predictor = NetworkPredictor(network, head_weights, _linear_slopes(task, np.arange(len(task))))
+    member_slopes = [_linear_slopes(task, rows) for rows in training_rows]
+    members = [
+        NetworkPredictor(network.member(at), head_weights, slopes)
+        for at, slopes in enumerate(member_slopes)
+    ]
+
+    predicted = network.out_of_fold(task.features, held_out, len(head_weights))
+    linear_terms = [partial(Features.linear, slopes=slopes) for slopes in member_slopes]
+    linear = out_of_fold_mean(linear_terms, task.features, held_out)
+    points = weigh_heads(np.sqrt(predicted) + linear, head_weights)
+    return Conditional(predictor, members, held_out, points, predicted)
 
 
-def _tilt(task: Task, rows: np.ndarray) -> np.ndarray:
-    """Strongly shrunken slopes of the root probabilities on the plain covariates."""
-    rows = rows[scatter(len(rows), 3_000)]
-    classes, weights = task.classes.take(rows), task.weights[rows] / task.weights[rows].sum()
+def _schedule(task: Task) -> Schedule:
+    schedule = schedule_for(task.weights)
+    if task.arms == 1:
+        return schedule
+    # Long runs at the full rate can kill a member's units before they find a weak signal. That
+    # blurs the ensemble little, but leaves the fold's rows without useful out-of-fold labels.
+    share = max(FEWEST_STEPS / schedule.steps, _LEAST_RATE_SHARE)
+    return replace(schedule, rate=schedule.rate * share)
+
+
+def _linear_slopes(task: Task, rows: np.ndarray) -> np.ndarray:
+    """Strongly shrunken slopes of the root probabilities on the plain covariates. Our own device.
+
+    Around a class's overall share p, sqrt(P(class | x)) is to first order sqrt(p) + E(r | x), where
+    r = (indicator of the class - p) / (2 sqrt(p)). The slopes are those of a ridge regression of r
+    (Hoerl and Kennard 1970), (X'WX + I)^-1 X'Wr. The weights W sum to 1, so the shrinkage does not
+    fade as rows are added.
+    """
+    rows = rows[scatter(len(rows), _MOST_LINEAR_ROWS)]
+    classes = task.classes.take(rows)
+    weights = task.weights[rows] / task.weights[rows].sum()
     shares = classes.shares(weights * len(rows))
-    surprise = (classes.codes[:, :, None] == np.arange(classes.width)) - shares
-    surprise *= ((classes.codes >= 0) / task.classes.head_weights)[:, :, None] / (
-        2 * np.sqrt(shares + 1e-12)
-    )
-    x = task.features.dense[rows, : min(task.features.plain, _MOST_TILT_COLUMNS)].astype(float)
+    residuals = (classes.codes[:, :, None] == np.arange(classes.width)) - shares
+    inverse_arm_share = (classes.codes >= 0) / task.classes.head_weights  # 0 outside the row's arm
+    residuals *= inverse_arm_share[:, :, None] / (2 * np.sqrt(shares + 1e-12))
+    residuals = residuals.reshape(len(rows), -1)
+
+    x = task.features.dense[rows, : min(task.features.plain, _MOST_LINEAR_COLUMNS)].astype(float)
     weighted = x.T * weights
-    surprise = surprise.reshape(len(rows), -1)
-    ridge = np.linalg.solve(weighted @ x + np.eye(x.shape[1]), weighted @ surprise)
-    by_level = np.zeros((task.features.levels, surprise.shape[1]))
-    for codes in task.features.codes[rows].T:  # a level's dummy is 2, and it is nearly all ridge
-        np.add.at(by_level, codes, 4 * weights[:, None] * surprise)
-    return _TILT * np.vstack([ridge, by_level])
+    slopes = np.linalg.solve(weighted @ x + np.eye(x.shape[1]), weighted @ residuals)
+
+    # A level of a large factor holds so little weight that X'WX is negligible beside I. Its
+    # dummy enters twice: once in X'Wr, and once in the prediction.
+    by_level = np.zeros((task.features.levels, residuals.shape[1]))
+    for codes in task.features.codes[rows].T:
+        np.add.at(by_level, codes, INDICATOR**2 * weights[:, None] * residuals)
+    return _LINEAR_WEIGHT * np.vstack([slopes, by_level])
 
 
-def _fit_foreign(task: Task, options: Options, unseen: np.ndarray, seed: int) -> Conditional:
-    tasks = [task, *(task.take(np.flatnonzero(~rows)) for rows in unseen)]
-    full, *members = Parallel(options.n_jobs)(
+def _fit_foreign(task: Task, options: Options, held_out: np.ndarray, seed: int) -> Conditional:
+    tasks = [task, *(task.take(np.flatnonzero(~rows)) for rows in held_out)]
+    predictor, *members = Parallel(options.n_jobs)(
         delayed(fit_learner)(one, options, seed) for one in tasks
     )
-    if isinstance(full, RegressorPredictor):
-        points = from_unseen([member.embed for member in members], task.features, unseen)
-        return Conditional(full, members, unseen, points, None)
-    chances = from_unseen([partial(probabilities, one) for one in members], task.features, unseen)
-    points = weigh_heads(np.sqrt(chances), full.head_weights)
-    return Conditional(full, members, unseen, points, chances)
+    if isinstance(predictor, RegressorPredictor):
+        points = out_of_fold_mean([member.embed for member in members], task.features, held_out)
+        return Conditional(predictor, members, held_out, points, None)
+    classifiers = [partial(probabilities, member) for member in members]
+    predicted = out_of_fold_mean(classifiers, task.features, held_out)
+    points = weigh_heads(np.sqrt(predicted), predictor.head_weights)
+    return Conditional(predictor, members, held_out, points, predicted)

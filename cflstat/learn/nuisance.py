@@ -1,7 +1,8 @@
-"""Cross-fitted predictions of outcomes and of treatment, from which scores are made.
+"""Cross-fitted outcome models and propensities, from which scores are made.
 
-Each blends a sparse regression with a network, weighted by how well they predict rows that
-they have not seen.
+Each row is predicted by models that were trained without its fold (Chernozhukov et al. 2018). Each
+model stacks a sparse regression and a network, with non-negative weights that are fitted to their
+out-of-fold predictions (Breiman 1996).
 """
 
 from collections.abc import Callable, Sequence
@@ -17,72 +18,105 @@ from sklearn.linear_model import LogisticRegression
 from cflstat._base.folds import MOST_TRAINING_ROWS, scatter
 from cflstat._base.runtime import chunks, in_threads
 from cflstat.learn.bins import Classes
-from cflstat.learn.conditional import schedule_for
 from cflstat.learn.features import Features
 from cflstat.learn.networks.losses import class_loss, squared_loss
 from cflstat.learn.networks.network import Network
+from cflstat.learn.networks.schedule import Schedule, schedule_for
 from cflstat.learn.networks.training import LossGradient, Trainer
 from cflstat.learn.sparse.basis import Basis, inputs_of, shape_values, term_values
 from cflstat.learn.sparse.curves import fit_curves
 from cflstat.learn.sparse.selection import Selector
 from cflstat.learn.task import effective_size
 
-_SELECTION_ROWS = 20_000
-_MOST_LINEAR_COLUMNS = 300
-_LARGEST_BLEND_WEIGHT = 1.5
 _CHUNK = 50_000
-# With known chances the outcome model only removes noise, and a network needs rows to do that.
+# On fewer rows, threads cost more time than they save.
+_THREADED_ROWS = 4_000
+# Terms are selected on at most this many rows, to bound the time. Their slopes use all rows.
+_SELECTION_ROWS = 20_000
+
+# The regressions have a ridge penalty of 1, so a column that is scaled by s has one of 1 / s^2.
+# That spares the intercept and the selected terms.
+_INTERCEPT_SCALE = 100
+_SELECTED_SCALE = 3
+# Each of the p plain covariates also enters, to catch many small slopes, at a penalty of 30 p + 1.
+_PENALTY_PER_COLUMN = 30
+_MOST_LINEAR_COLUMNS = 300
+# An arm's departures from the shared slopes are shrunk hard, since effects seldom vary much.
+_DEPARTURE_PENALTY = 1_000
+# Finer convergence of the logit would be lost in its sampling error.
+_LOGIT_TOLERANCE = 1e-3
+
+# With known propensities the outcome model only removes noise. A network needs rows to do that,
+# and gets only this share of the usual steps.
 _FEWEST_NETWORK_ROWS = 1_000
-# From here the models' errors, not the rows, would limit an estimate, so they are fitted harder.
+_EXPERIMENT_STEPS = 0.5
+# From here the models' errors, not the rows, would limit an estimate. So curves are added, and the
+# batch grows by its usual size for each multiple of this, up to a limit that bounds the time.
 _LARGE_SAMPLE = 15_000
+_LARGEST_BATCH_FACTOR = 4
+
+# Above 1, so that stacking can undo some of a model's shrinkage.
+_LARGEST_STACKING_WEIGHT = 1.5
+# One useless parameter gains half a nat on average. The propensity model is ignored up to that
+# gain, and phased in over the next three nats, so that noise does not become unequal weights.
+_USELESS_GAIN = 0.5
+_PHASE_IN_GAIN = 3
+# A floor that keeps inverse propensities finite.
+_LEAST_LOG_PROPENSITY = -25
 
 # (fold, features) -> rows by arms, from the model that was trained without that fold
 FoldModel = Callable[[int, Features], np.ndarray]
-# For each fold, the terms that were chosen without it
+# For each fold, the terms that were selected without it
 FoldTerms = list[np.ndarray]
 
 
 class Predictions(NamedTuple):
-    """`means` is variables by rows by arms, and `chances` rows by arms."""
+    """`means` is variables by rows by arms. `chances` are the propensities, rows by arms."""
 
     means: np.ndarray
     chances: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
-class Blend:
+class Stack:
     """`offset`, plus each model times its weight."""
 
     models: Sequence[FoldModel]
     weights: np.ndarray
     offset: np.ndarray
 
-    def __call__(self, part: int, features: Features) -> np.ndarray:
+    def __call__(self, fold: int, features: Features) -> np.ndarray:
         total = np.tile(self.offset, (len(features), 1))
         for model, weight in zip(self.models, self.weights, strict=True):
             if weight:
-                total += weight * model(part, features)
+                total += weight * model(fold, features)
         return total
 
 
 @dataclass(frozen=True, eq=False)
 class Nuisance:
-    """The fitted models. `odds` is None where the chances are known."""
+    """The fitted models: one of `means` for each variable, and one for the propensities.
 
-    means: Sequence[Blend]
-    odds: Blend | None
+    These are softmax(logits(x) + shares_weight * log(shares)), or else `shares` themselves where
+    they are known. Then `logits` is None.
+    """
+
+    means: Sequence[Stack]
+    logits: Stack | None
     shares_weight: float
 
-    def predict(self, features: Features, fold: np.ndarray, shares: np.ndarray) -> Predictions:
-        """Each row from the models of its `fold`; for rows never trained on, any will do."""
-        means = np.array([_by_fold(model, features, fold, shares.shape[1]) for model in self.means])
-        if self.odds is None:
+    def predict(self, features: Features, folds: np.ndarray, shares: np.ndarray) -> Predictions:
+        """Each row from the models that left out its fold; for new rows, any fold will do."""
+        arms = shares.shape[1]
+        means = np.array([_by_fold(model, features, folds, arms) for model in self.means])
+        if self.logits is None:
             return Predictions(means, shares)
-        odds = _by_fold(self.odds, features, fold, shares.shape[1])
-        for rows in chunks(len(odds), _CHUNK):
-            logs = log_softmax(odds[rows] + self.shares_weight * np.log(shares[rows]), axis=1)
-            odds[rows] = softmax(np.maximum(logs, -25), axis=1)
-        return Predictions(means, odds)
+        logits = _by_fold(self.logits, features, folds, arms)
+        propensities = logits  # overwritten chunk by chunk, to save memory
+        for rows in chunks(len(logits), _CHUNK):
+            logs = log_softmax(logits[rows] + self.shares_weight * np.log(shares[rows]), axis=1)
+            propensities[rows] = softmax(np.maximum(logs, _LEAST_LOG_PROPENSITY), axis=1)
+        return Predictions(means, propensities)
 
 
 class CrossFitter:
@@ -94,198 +128,255 @@ class CrossFitter:
         basis: Basis,
         arm: np.ndarray,
         weights: np.ndarray,
-        fold: np.ndarray,
+        folds: np.ndarray,
         rng: np.random.Generator,
         device: str,
     ) -> None:
-        self._pool = pool = scatter(len(fold), MOST_TRAINING_ROWS)
-        self._features, self._arm, self._weights = features.take(pool), arm[pool], weights[pool]
-        self._basis, self._fold, self._rng, self._device = basis, fold[pool], rng, device
-        self._taken = self._arm[:, None] == np.arange(arm.max() + 1)
-        self._trains = [np.flatnonzero(self._fold != part) for part in range(fold.max() + 1)]
+        self._rows = scatter(len(folds), MOST_TRAINING_ROWS)
+        self._features = features.take(self._rows)
+        self._arm = arm[self._rows]
+        self._arms = arm.max() + 1
+        self._in_arm = self._arm[:, None] == np.arange(self._arms)
+        self._weights = weights[self._rows]
+        self._folds = folds[self._rows]
+        self._training = [np.flatnonzero(self._folds != fold) for fold in range(folds.max() + 1)]
+        self._basis = basis
+        self._rng = rng
+        self._device = device
 
     def fit(self, variables: np.ndarray, shares: np.ndarray, known: bool) -> Nuisance:
-        """`shares` are the chances of each arm if `known`, and otherwise a starting point."""
-        arm, weights, variables = self._arm, self._weights, variables[:, self._pool]
-        levels = np.array([np.bincount(arm, weights * v, shares.shape[1]) for v in variables])
-        levels = levels / (weights @ self._taken + 1e-300)
-        centred = variables - levels[:, arm]
-        scales = np.sqrt(centred**2 @ weights / weights.sum())
-        scales[scales <= 1e-12 * np.abs(levels).max(axis=1)] = 0
-        targets = centred / np.where(scales > 0, scales, np.inf)[:, None]
+        """Model E(variable | x, arm) for each row of `variables`, and P(arm | x) unless `known`.
 
-        for_arms, for_targets = self._select(targets, [] if known else list(self._taken.T[1:]))
-        odds, shares_weight = None, 0.0
+        `shares`, rows by arms, are the propensities if `known`, and otherwise a starting point.
+        A term that predicts either the arm or a variable enters the regressions for both: double
+        selection (Belloni, Chernozhukov and Hansen 2014).
+        """
+        targets, arm_means, scales = self._standardise(variables[:, self._rows])
+        arm_dummies = [] if known else list(self._in_arm.T[1:])
+        arm_terms, target_terms = self._select(targets, arm_dummies)
+
+        logits = None
+        shares_weight = 0.0
         if not known:
-            # A confounder that either regression finds belongs in both.
-            odds, shares_weight = self._odds(shares[self._pool], _joined([*for_arms, *for_targets]))
-        effort = 1.0 if not known else 0.5 * (len(arm) >= _FEWEST_NETWORK_ROWS)
+            terms = _union([*arm_terms, *target_terms])
+            logits, shares_weight = self._propensity_model(shares[self._rows], terms)
+
         means = []
-        for target, own, level, scale in zip(targets, for_targets, levels, scales, strict=True):
-            models = self._mean_models(target, _joined([*for_arms, own]), effort)
-            guesses = self._guesses(models)[:, self._taken]
-            blend = _blend_weights(guesses, target, weights)
-            if not known and len(arm) >= _LARGE_SAMPLE:
-                left = target - blend @ guesses
-                models.append(fit_curves(self._features, left, weights, self._fold))
-                guesses = np.vstack([guesses, self._guesses(models[-1:])[:, self._taken]])
-                blend = _blend_weights(guesses, target, weights)
-            means.append(Blend(models, scale * blend, level))
-        return Nuisance(means, odds, shares_weight)
+        for at, target in enumerate(targets):
+            terms = _union([*arm_terms, target_terms[at]])
+            models, weights = self._outcome_models(target, terms, known)
+            means.append(Stack(models, scales[at] * weights, arm_means[at]))
+        return Nuisance(means, logits, shares_weight)
+
+    def _standardise(self, variables: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The variables centred in each arm and scaled, their means by arm, and their scales."""
+        weights = self._weights
+        totals = np.array([np.bincount(self._arm, weights * v, self._arms) for v in variables])
+        arm_means = totals / (weights @ self._in_arm + 1e-300)
+        centred = variables - arm_means[:, self._arm]
+        scales = np.sqrt(centred**2 @ weights / weights.sum())
+        scales[scales <= 1e-12 * np.abs(arm_means).max(axis=1)] = 0  # only rounding error is left
+        return centred / np.where(scales > 0, scales, np.inf)[:, None], arm_means, scales
 
     def _select(
-        self, targets: np.ndarray, arms: list[np.ndarray]
+        self, targets: np.ndarray, arm_dummies: list[np.ndarray]
     ) -> tuple[list[FoldTerms], list[FoldTerms]]:
-        """The terms that predict each arm, and each target."""
+        """The terms that predict each arm's dummy, and those that predict each target."""
         rows = scatter(len(self._arm), self._basis.affordable_rows(_SELECTION_ROWS))
         inputs = inputs_of(self._features.take(rows))
         shapes = shape_values(self._basis.shapes, inputs)
 
-        def without(part: int) -> FoldTerms:
-            train = self._fold[rows] != part
-            own = rows[train]
-            own_inputs, own_shapes = inputs.compress(train, axis=1), shapes.compress(train, axis=1)
-            selector = Selector(self._basis, own_inputs, own_shapes, self._weights[own])
-            return [
-                *(selector.select(taken[own], np.ones((1, len(own)))) for taken in arms),
-                *(selector.select(target[own], self._taken[own].T) for target in targets),
-            ]
+        def select_without(fold: int) -> list[np.ndarray]:
+            kept = self._folds[rows] != fold
+            training = rows[kept]
+            selector = Selector(
+                self._basis,
+                inputs.compress(kept, axis=1),
+                shapes.compress(kept, axis=1),
+                self._weights[training],
+            )
+            constant = np.ones((1, len(training)))
+            intercepts = self._in_arm[training].T
+            for_arms = [selector.select(dummy[training], constant) for dummy in arm_dummies]
+            return for_arms + [selector.select(target[training], intercepts) for target in targets]
 
-        each = in_threads if len(rows) > 4_000 else map
-        chosen = [list(own) for own in zip(*each(without, range(len(self._trains))), strict=True)]
-        return chosen[: len(arms)], chosen[len(arms) :]
+        apply = in_threads if len(rows) > _THREADED_ROWS else map
+        by_fold = apply(select_without, range(len(self._training)))
+        by_variable = [list(terms) for terms in zip(*by_fold, strict=True)]
+        return by_variable[: len(arm_dummies)], by_variable[len(arm_dummies) :]
 
-    def _mean_models(self, target: np.ndarray, terms: FoldTerms, effort: float) -> list[FoldModel]:
-        def loss(trainer: Trainer) -> LossGradient:
-            return squared_loss(trainer, target, self._taken, self._weights)
+    def _outcome_models(
+        self, target: np.ndarray, terms: FoldTerms, known: bool
+    ) -> tuple[list[FoldModel], np.ndarray]:
+        """The models of a standardised target, and their stacking weights."""
+        rows = len(self._arm)
+        slopes = [self._ridge(target, *fold) for fold in zip(self._training, terms, strict=True)]
+        models: list[FoldModel] = [partial(_linear_predictor, terms, slopes)]
+        if not known or rows >= _FEWEST_NETWORK_ROWS:
+            loss = partial(squared_loss, values=target, in_arm=self._in_arm, weights=self._weights)
+            network = self._network(np.zeros(self._arms), loss, self._schedule(known))
+            models.append(partial(_network_means, network))
+        predictions = self._out_of_fold(models)[:, self._in_arm]
+        weights = _stacking_weights(predictions, target, self._weights)
+        if not known and rows >= _LARGE_SAMPLE:
+            residual = target - weights @ predictions
+            curves = fit_curves(self._features, residual, self._weights, self._folds)
+            models.append(curves)
+            predictions = np.vstack([predictions, self._out_of_fold([curves])[:, self._in_arm]])
+            weights = _stacking_weights(predictions, target, self._weights)
+        return models, weights
 
-        fits = [self._regression(target, *fold) for fold in zip(self._trains, terms, strict=True)]
-        regression = partial(_linear, terms, fits)
-        if not effort:
-            return [regression]
-        network = self._network(np.zeros(self._taken.shape[1]), loss, effort)
-        return [regression, partial(_network_means, network)]
+    def _propensity_model(self, shares: np.ndarray, terms: FoldTerms) -> tuple[Stack, float]:
+        """A stack of logits, and the weight of log(shares) beside it."""
+        intercepts = np.log(self._weights @ self._in_arm / self._weights.sum() + 1e-12)
+        slopes = [self._logit(*fold) for fold in zip(self._training, terms, strict=True)]
+        classes = Classes(self._arm[:, None], (len(intercepts),))
+        loss = partial(class_loss, classes=classes, weights=self._weights)
+        network = self._network(intercepts, loss, self._schedule(known=False))
+        models = [partial(_linear_predictor, terms, slopes), partial(_network_outputs, network)]
 
-    def _odds(self, shares: np.ndarray, terms: FoldTerms) -> tuple[Blend, float]:
-        weights, taken = self._weights, self._taken
-        start = np.log(weights @ taken / weights.sum() + 1e-12)
+        departures = np.array([*self._out_of_fold(models), np.log(shares)]) - intercepts
+        weights = _logit_stacking_weights(departures, intercepts, self._in_arm, self._weights)
+        return Stack(models, weights[:-1], intercepts * (1 - weights.sum())), float(weights[-1])
 
-        def loss(trainer: Trainer) -> LossGradient:
-            return class_loss(trainer, Classes(self._arm[:, None], (len(start),)), weights)
+    def _out_of_fold(self, models: Sequence[FoldModel]) -> np.ndarray:
+        """Models by rows by arms."""
+        return np.array([_by_fold(one, self._features, self._folds, self._arms) for one in models])
 
-        fits = [self._logit(*fold) for fold in zip(self._trains, terms, strict=True)]
-        models = [partial(_linear, terms, fits), partial(_outputs, self._network(start, loss, 1))]
-        guesses = np.array([*self._guesses(models), np.log(shares)]) - start
-        blend = _logit_blend(guesses, start, taken, weights)
-        return Blend(models, blend[:-1], start * (1 - blend.sum())), float(blend[-1])
-
-    def _guesses(self, models: Sequence[FoldModel]) -> np.ndarray:
-        arms = self._taken.shape[1]
-        return np.array([_by_fold(model, self._features, self._fold, arms) for model in models])
+    def _schedule(self, known: bool) -> Schedule:
+        usual = schedule_for(self._weights)
+        if known:
+            return replace(usual, steps=int(_EXPERIMENT_STEPS * usual.steps))
+        factor = min(1 + len(self._arm) // _LARGE_SAMPLE, _LARGEST_BATCH_FACTOR)
+        return replace(usual, batch=factor * usual.batch)
 
     def _network(
-        self, start: np.ndarray, loss: Callable[[Trainer], LossGradient], effort: float
+        self, intercepts: np.ndarray, loss: Callable[[Trainer], LossGradient], schedule: Schedule
     ) -> Network:
-        trainer = Trainer(self._features, start, len(self._trains), self._rng, self._device)
-        schedule = schedule_for(self._weights)
-        larger = min(1 + len(self._arm) // _LARGE_SAMPLE, 4) if effort == 1 else 1
-        steps, batch = int(effort * schedule.steps), larger * schedule.batch
-        trainer.train(self._trains, loss(trainer), replace(schedule, steps=steps, batch=batch))
+        """An ensemble with one member for each fold."""
+        trainer = Trainer(self._features, intercepts, len(self._training), self._rng, self._device)
+        trainer.train(self._training, loss(trainer), schedule)
         return trainer.network()
 
-    def _regression(self, target: np.ndarray, rows: np.ndarray, terms: np.ndarray) -> np.ndarray:
-        """One regression for all arms, and a shrunken departure from it for each."""
-        x = _design(terms, self._features.take(rows))
-        weighted = [x.T * (self._weights[rows] * taken) for taken in self._taken[rows].T]
+    def _ridge(self, target: np.ndarray, rows: np.ndarray, terms: np.ndarray) -> np.ndarray:
+        """Slopes by arms: one ridge regression for all, and a shrunken departure for each.
+
+        With G_a = X'WX and s_a = X'Wy in arm a, the shared slopes are b = (sum G + I)^-1 sum s,
+        and arm a departs from them by (G_a + penalty * I)^-1 (s_a - G_a b).
+        """
+        x = _design_matrix(terms, self._features.take(rows))
+        weighted = [x.T * (self._weights[rows] * in_arm) for in_arm in self._in_arm[rows].T]
         grams = np.array([one @ x for one in weighted])
         sums = np.array([one @ target[rows] for one in weighted])
-        ridge = np.eye(x.shape[1])
-        shared = np.linalg.solve(grams.sum(axis=0) + ridge, sums.sum(axis=0))
-        departures = np.linalg.solve(grams + 1_000 * ridge, (sums - grams @ shared)[:, :, None])
+        identity = np.eye(x.shape[1])
+        shared = np.linalg.solve(grams.sum(axis=0) + identity, sums.sum(axis=0))
+        departures = np.linalg.solve(
+            grams + _DEPARTURE_PENALTY * identity, (sums - grams @ shared)[:, :, None]
+        )
         return (shared + departures[:, :, 0]).T
 
     def _logit(self, rows: np.ndarray, terms: np.ndarray) -> np.ndarray:
-        """Slopes of each arm's log-odds, up to a term that the arms share."""
-        model = LogisticRegression(solver="newton-cholesky", tol=1e-3, fit_intercept=False)
-        model.fit(_design(terms, self._features.take(rows)), self._arm[rows], self._weights[rows])
-        slopes = np.zeros((model.coef_.shape[1], self._taken.shape[1]))
+        """Slopes by arms, of a multinomial logit with a ridge penalty of 1."""
+        x = _design_matrix(terms, self._features.take(rows))
+        model = LogisticRegression(
+            solver="newton-cholesky", tol=_LOGIT_TOLERANCE, fit_intercept=False
+        )
+        model.fit(x, self._arm[rows], self._weights[rows])
+        slopes = np.zeros((x.shape[1], self._arms))
+        # With two classes, scikit-learn gives slopes for the second alone.
         slopes[:, model.classes_[-len(model.coef_) :]] = model.coef_.T
         return slopes
 
 
 def stratum_levels(
-    residual: np.ndarray, stratum: np.ndarray, weights: np.ndarray, fold: np.ndarray
+    residual: np.ndarray, stratum: np.ndarray, weights: np.ndarray, folds: np.ndarray
 ) -> np.ndarray:
-    """Each stratum's mean residual in the other folds, shrunk as far as it fails to predict.
+    """For each row, b * m, where m is its stratum's mean residual in the other folds.
 
-    A sparse model leaves most strata out, and the standard error would then count their levels
-    as noise although stratified assignment balances them.
+    b is the slope of the residuals on m, clipped to [0, 1], so means that fail to predict are
+    shrunk away. A sparse model leaves most strata out, and the standard error would then count
+    their means as noise although stratified assignment balances them. The device is our own.
     """
-    cell = stratum * (fold.max() + 1) + fold
+    cell = stratum * (folds.max() + 1) + folds
 
-    def in_other_folds(values: np.ndarray) -> np.ndarray:
+    def sum_in_other_folds(values: np.ndarray) -> np.ndarray:
         return np.bincount(stratum, values)[stratum] - np.bincount(cell, values)[cell]
 
-    level = in_other_folds(weights * residual) / np.maximum(in_other_folds(weights), 1e-9)
-    return level * np.clip(weights @ (level * residual) / (weights @ level**2 + 1e-300), 0, 1)
+    means = sum_in_other_folds(weights * residual) / np.maximum(sum_in_other_folds(weights), 1e-9)
+    slope = weights @ (means * residual) / (weights @ means**2 + 1e-300)
+    return means * np.clip(slope, 0, 1)
 
 
-def _by_fold(model: FoldModel, features: Features, fold: np.ndarray, arms: int) -> np.ndarray:
-    predictions = np.empty((len(fold), arms))
+def _by_fold(model: FoldModel, features: Features, folds: np.ndarray, arms: int) -> np.ndarray:
+    """Rows by arms, each row from the model that left out its fold."""
+    predictions = np.empty((len(folds), arms))
 
     def fill(chunk: slice) -> None:
-        for part in np.flatnonzero(np.bincount(fold[chunk])):
-            rows = chunk.start + np.flatnonzero(fold[chunk] == part)
-            predictions[rows] = model(int(part), features.take(rows))
+        for fold in np.flatnonzero(np.bincount(folds[chunk])):
+            rows = chunk.start + np.flatnonzero(folds[chunk] == fold)
+            predictions[rows] = model(int(fold), features.take(rows))
 
-    list(in_threads(fill, chunks(len(fold), _CHUNK)))
+    list(in_threads(fill, chunks(len(folds), _CHUNK)))
     return predictions
 
 
-def _design(terms: np.ndarray, features: Features) -> np.ndarray:
-    """Scaled so that a ridge of 1 spares the chosen terms and shrinks all other slopes hard."""
+def _design_matrix(terms: np.ndarray, features: Features) -> np.ndarray:
+    """The intercept, the selected terms and the plain covariates, each scaled for its penalty."""
     inputs = inputs_of(features)
-    slopes = inputs[: min(features.plain, _MOST_LINEAR_COLUMNS)]
-    constant, chosen = np.full((1, len(features)), 100), term_values(terms, inputs)
-    return np.vstack([constant, 3 * chosen, slopes / np.sqrt(30 * len(slopes) + 1)], dtype=float).T
+    plain = inputs[: min(features.plain, _MOST_LINEAR_COLUMNS)]
+    columns = [
+        np.full((1, len(features)), _INTERCEPT_SCALE),
+        _SELECTED_SCALE * term_values(terms, inputs),
+        plain / np.sqrt(_PENALTY_PER_COLUMN * len(plain) + 1),
+    ]
+    return np.vstack(columns, dtype=float).T
 
 
-def _linear(
-    terms: FoldTerms, slopes: Sequence[np.ndarray], part: int, features: Features
+def _linear_predictor(
+    terms: FoldTerms, slopes: Sequence[np.ndarray], fold: int, features: Features
 ) -> np.ndarray:
-    return _design(terms[part], features) @ slopes[part]
+    return _design_matrix(terms[fold], features) @ slopes[fold]
 
 
-def _outputs(network: Network, part: int, features: Features) -> np.ndarray:
-    return network.member(part).outputs(features)
+def _network_outputs(network: Network, fold: int, features: Features) -> np.ndarray:
+    return network.member(fold).outputs(features)
 
 
-def _network_means(network: Network, part: int, features: Features) -> np.ndarray:
-    outputs = _outputs(network, part, features)
-    outputs[:, 1:] += outputs[:, :1]
+def _network_means(network: Network, fold: int, features: Features) -> np.ndarray:
+    outputs = _network_outputs(network, fold, features)
+    outputs[:, 1:] += outputs[:, :1]  # `squared_loss` fits differences from the first arm
     return outputs
 
 
-def _joined(selections: Sequence[FoldTerms]) -> FoldTerms:
+def _union(selections: Sequence[FoldTerms]) -> FoldTerms:
     return [np.unique(np.concatenate(terms), axis=0) for terms in zip(*selections, strict=True)]
 
 
-def _blend_weights(guesses: np.ndarray, target: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    root, bounds = np.sqrt(weights), (0, _LARGEST_BLEND_WEIGHT)
-    return lsq_linear((guesses * root).T, target * root, bounds, method="bvls").x
-
-
-def _logit_blend(
-    guesses: np.ndarray, start: np.ndarray, taken: np.ndarray, weights: np.ndarray
+def _stacking_weights(
+    predictions: np.ndarray, target: np.ndarray, weights: np.ndarray
 ) -> np.ndarray:
-    """Weights for guesses at the log-odds; they fade to zero unless they beat the constant."""
+    """Bounded weighted least squares of the target on `predictions`, which is models by rows."""
+    root = np.sqrt(weights)
+    bounds = (0, _LARGEST_STACKING_WEIGHT)
+    return lsq_linear((predictions * root).T, target * root, bounds, method="bvls").x
 
-    def cost(blend: np.ndarray) -> tuple[float, np.ndarray]:
-        logs = log_softmax(start + np.tensordot(blend, guesses, 1), axis=1)
-        error = (np.exp(logs) - taken) * weights[:, None]
-        return -weights @ logs[taken] / len(weights), np.tensordot(guesses, error, 2) / len(weights)
 
-    nothing = np.zeros(len(guesses))
-    best = minimize(cost, nothing, jac=True, bounds=[(0, _LARGEST_BLEND_WEIGHT)] * len(guesses))
-    gain = (cost(nothing)[0] - best.fun) * effective_size(weights)
-    return best.x * np.clip((gain - 0.5) / 3, 0, 1)
+def _logit_stacking_weights(
+    departures: np.ndarray, intercepts: np.ndarray, in_arm: np.ndarray, weights: np.ndarray
+) -> np.ndarray:
+    """The bounded maximum-likelihood a in P(arm) = softmax(intercepts + sum_m a_m departures_m).
+
+    It is then shrunk to zero unless it clearly beats the intercepts alone.
+    """
+    rows = len(weights)
+
+    def loss_and_gradient(stacking: np.ndarray) -> tuple[float, np.ndarray]:
+        logs = log_softmax(intercepts + np.tensordot(stacking, departures, 1), axis=1)
+        error = (np.exp(logs) - in_arm) * weights[:, None]
+        return -weights @ logs[in_arm] / rows, np.tensordot(departures, error, 2) / rows
+
+    zeros = np.zeros(len(departures))
+    bounds = [(0, _LARGEST_STACKING_WEIGHT)] * len(departures)
+    best = minimize(loss_and_gradient, zeros, jac=True, bounds=bounds)
+    gain = (loss_and_gradient(zeros)[0] - best.fun) * effective_size(weights)
+    return best.x * np.clip((gain - _USELESS_GAIN) / _PHASE_IN_GAIN, 0, 1)

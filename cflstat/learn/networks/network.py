@@ -5,14 +5,21 @@ from functools import partial
 
 import numpy as np
 
-from cflstat.learn.features import Features, from_unseen
+from cflstat._base.runtime import chunks
+from cflstat.learn.features import Features, out_of_fold_mean
 
 _CHUNK = 1_024
+# Far below this, exp gives denormal floats, which are slow.
+_LEAST_LOGIT = -60
 
 
 @dataclass(frozen=True, eq=False)
 class Network:
-    """Each layer is members by outputs by inputs; `lookup` is members by levels by hidden units."""
+    """Multilayer perceptrons with ReLU units, one for each member.
+
+    Each of `layers` is members by outputs by inputs. `lookup` is members by levels by hidden
+    units: the first layer's weights for the levels of large factors.
+    """
 
     layers: tuple[np.ndarray, ...]
     biases: tuple[np.ndarray, ...]
@@ -20,30 +27,37 @@ class Network:
 
     def member(self, at: int) -> "Network":
         one = slice(at, at + 1)
-        layers, biases = (tuple(a[one] for a in part) for part in (self.layers, self.biases))
-        return Network(layers, biases, self.lookup[one])
+        return Network(
+            tuple(layer[one] for layer in self.layers),
+            tuple(bias[one] for bias in self.biases),
+            self.lookup[one],
+        )
 
     def outputs(self, features: Features, heads: int = 0) -> np.ndarray:
         """Rows by outputs, averaged over members: probabilities, if they form softmax `heads`."""
         result = np.empty((self.layers[-1].shape[1], len(features)), np.float32)
-        for start in range(0, len(features), _CHUNK):
-            rows = slice(start, start + _CHUNK)
-            signal = self.layers[0] @ features.dense[rows].T
-            signal += self.biases[0]
+        for rows in chunks(len(features), _CHUNK):
+            activations = self.layers[0] @ features.dense[rows].T
+            activations += self.biases[0]
             for codes in features.codes[rows].T:
-                signal += self.lookup[:, codes].swapaxes(1, 2)
+                activations += self.lookup[:, codes].swapaxes(1, 2)
             for layer, bias in zip(self.layers[1:], self.biases[1:], strict=True):
-                signal = layer @ np.maximum(signal, 0, out=signal)
-                signal += bias
+                activations = layer @ np.maximum(activations, 0, out=activations)
+                activations += bias
             if heads:
-                by_head = signal.reshape(len(signal), heads, -1, signal.shape[2])
-                by_head -= by_head.max(axis=2, keepdims=True)
-                np.exp(np.maximum(by_head, -60, out=by_head), out=by_head)  # denormals are slow
-                by_head /= by_head.sum(axis=2, keepdims=True)
-            result[:, rows] = signal.mean(axis=0)
+                _softmax_in_place(activations, heads)
+            result[:, rows] = activations.mean(axis=0)
         return result.T.astype(float)
 
-    def held_out(self, features: Features, unseen: np.ndarray, heads: int = 0) -> np.ndarray:
-        """As `outputs`, but each row only from the members (rows of `unseen`) that never saw it."""
-        members = [partial(self.member(at).outputs, heads=heads) for at in range(len(unseen))]
-        return from_unseen(members, features, unseen)
+    def out_of_fold(self, features: Features, held_out: np.ndarray, heads: int = 0) -> np.ndarray:
+        """As `outputs`, but from only the members that held the row out (members by rows)."""
+        members = [partial(self.member(at).outputs, heads=heads) for at in range(len(held_out))]
+        return out_of_fold_mean(members, features, held_out)
+
+
+def _softmax_in_place(logits: np.ndarray, heads: int) -> None:
+    members, _, rows = logits.shape
+    by_head = logits.reshape(members, heads, -1, rows)
+    by_head -= by_head.max(axis=2, keepdims=True)
+    np.exp(np.maximum(by_head, _LEAST_LOGIT, out=by_head), out=by_head)
+    by_head /= by_head.sum(axis=2, keepdims=True)
