@@ -25,7 +25,7 @@ class Network:
     biases: tuple[np.ndarray, ...]
     lookup: np.ndarray
 
-    def member(self, at: int) -> "Network":
+    def member(self, at: int) -> Network:
         one = slice(at, at + 1)
         return Network(
             tuple(layer[one] for layer in self.layers),
