@@ -27,10 +27,10 @@ from cflstat.learn.sparse.basis import build_basis
 
 # For each part: a constant, and the value that switches the part off.
 SWITCHES = {
-    "linear term": ("cflstat.learn.conditional._TILT", 0.0),
-    "patterns": ("cflstat.learn.networks.patterns._FEWEST_COLUMNS", np.inf),
+    "linear term": ("cflstat.learn.conditional._LINEAR_WEIGHT", 0.0),
+    "patterns": ("cflstat.learn.patterns._FEWEST_COLUMNS", np.inf),
     "sharpening": ("cflstat.learn.macrostates._SHARPENING_GAIN", np.inf),
-    "curves": ("cflstat.learn.sparse.curves._CLEARNESS", np.inf),
+    "curves": ("cflstat.learn.sparse.curves._LEAST_MEAN_SQUARE", np.inf),
 }
 
 
@@ -154,7 +154,9 @@ def cross_fit(x, arm, y, rng):
     fold, shares = rng.permutation(len(y)) % 5, np.tile(np.bincount(arm) / len(y), (len(y), 1))
     with one_thread():
         features = Encoder.fit(columns).transform(columns)
-        fitter = CrossFitter(features, build_basis(features), arm, np.ones(len(y)), fold, rng, "cpu")
+        fitter = CrossFitter(
+            features, build_basis(features), arm, np.ones(len(y)), fold, rng, "cpu"
+        )
         means, propensities = fitter.fit(y[None], shares, False).predict(features, fold, shares)
     return means[0], propensities
 
@@ -196,10 +198,7 @@ CASES = [
     ("patterns", "breast cancer", partial(information, "breast cancer", 2), 0.4),
     ("sharpening", "random worlds, 2,000 rows", partial(recovery, random_world, 2_000), 1),
     ("sharpening", "random worlds, 10,000 rows", partial(recovery, random_world, 10_000), 0.6),
-    *(
-        ("sharpening", name, partial(information, name, 4), 0.25)
-        for name in ("college", "CPS")
-    ),
+    *(("sharpening", name, partial(information, name, 4), 0.25) for name in ("college", "CPS")),
     ("sharpening", "digits", partial(information, "digits", 10), 0.25),
     ("curves", "confounded worlds, 20,000 rows", partial(adjustment, 20_000), 0.5),
     ("curves", "confounded worlds, 100,000 rows", partial(adjustment, 100_000), 0.5),

@@ -2,30 +2,58 @@
 
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from math import prod
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 
 from cflstat._base.errors import CflstatError, CflstatWarning, listing
 from cflstat._base.folds import scatter
+from cflstat._base.limits import MAX_DUMMY_CELLS
 from cflstat._base.runtime import chunks, in_threads
 from cflstat.data.column import Column
 from cflstat.data.disclosure import pooled, rests_on_few
-from cflstat.data.formula.design import Terms, check_dummies
-from cflstat.learn.networks.patterns import detect, find_patterns
+from cflstat.learn.patterns import detect, find_patterns
 
+# Saved fits are evaluated with the next three constants, so changing one changes their format.
+# A dummy is 0 or 2, so that a balanced one has the unit variance of a standardised number.
+INDICATOR = 2.0
 # Larger factors stay as codes, which the network looks up, so they never become dummies.
 _MOST_DUMMIES = 32
-_MOST_CODED_VALUES = 15
-# The formula's interactions with factors become inputs, up to so many. Networks find the others.
+# Standardised values are linear within this many SDs, which covers nearly all of a normal sample.
+_LINEAR_SDS = 3
+
+# Interactions with factors become inputs, up to this many columns. Networks find the others.
 MOST_PRODUCTS = 500
-_FITTING_ROWS = 20_000
+# Enough rows to estimate quantiles, and means and patterns; more would only cost time.
+_QUANTILE_ROWS = 20_000
 _PATTERN_ROWS = 5_000
 _CHUNK = 16_384
+
+# The quantiles at 1%, 3%, ..., 99%, between which ranks are interpolated.
+_KNOT_QUANTILES = np.linspace(0.01, 0.99, 50)
+# The scale is the range from 5% to 95%, which outliers do not move, over its width in normal SDs.
+_KNOT_AT_5, _KNOT_AT_95 = 2, -3
+_NORMAL_RANGE = 3.3
+# A covariate also enters as ranks if it correlates with them less than this. A normal one has 0.98.
+_LEAST_RANK_CORRELATION = 0.93
+# A value gets a dummy if more than a share of the rows hold it. The share is lower for a covariate
+# with so few values that they may be answer codes. It also needs enough rows to learn from.
+_SPIKE_SHARE = 0.03
+_CODED_SPIKE_SHARE = 0.005
+_MOST_CODED_VALUES = 15
+_FEWEST_SPIKE_ROWS = 100
+
+# In the search for patterns, a floor on SDs keeps rare dummies from being blown up.
+_LEAST_PATTERN_SD = 0.3
+# A covariate that patterns describe keeps at least this much of its scale, so it can still be used.
+_LEAST_DAMPING = 0.25
+
+# Products of variables, where a variable is given by the positions of its columns.
+type Terms = Sequence[Sequence[Sequence[int]]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +78,9 @@ class Features:
         """Rows by outputs, given slopes for the first dense columns and then for every level."""
         width = len(slopes) - self.levels
         values = (slopes[:width].T @ self.dense[:, :width].T).T
-        return values + slopes[width + self.codes].sum(axis=1) if self.levels else values
+        if not self.levels:
+            return values
+        return values + slopes[width + self.codes].sum(axis=1)
 
     def matrix(self, is_sparse: bool = False) -> Any:
         """Standardised covariates and dummies, for a scikit-learn learner."""
@@ -60,28 +90,38 @@ class Features:
         plain = self.dense[:, : self.plain]
         if is_sparse:
             return sparse.hstack([sparse.csr_matrix(plain.astype(float)), dummies], format="csr")
-        check_dummies(len(self), self.levels)
+        if len(self) * self.levels > MAX_DUMMY_CELLS:
+            raise CflstatError(
+                f"This needs {self.levels:,} dummies written out for {len(self):,} rows, and the"
+                f" limit is {MAX_DUMMY_CELLS:,} cells. Merge levels of the large factors, or use"
+                " fewer rows."
+            )
         return np.hstack([plain, dummies.toarray()])
 
 
-def from_unseen(
-    members: Sequence[Callable[[Features], np.ndarray]], features: Features, unseen: np.ndarray
+def out_of_fold_mean(
+    members: Sequence[Callable[[Features], np.ndarray]], features: Features, held_out: np.ndarray
 ) -> np.ndarray:
-    """Each row's mean prediction by the members (rows of `unseen`) that never saw it."""
-    pairs = zip(members, unseen, strict=True)
-    parts = [(rows, predict(features.take(rows))) for predict, rows in pairs if rows.any()]
-    total = np.zeros((len(features), parts[0][1].shape[1]))
-    for rows, predicted in parts:
+    """Each row's mean prediction by the members that held it out (members by rows)."""
+    predictions = [
+        (rows, predict(features.take(rows)))
+        for predict, rows in zip(members, held_out, strict=True)
+        if rows.any()
+    ]
+    outputs = predictions[0][1].shape[1]
+    total = np.zeros((len(features), outputs))
+    for rows, predicted in predictions:
         total[rows] += predicted
-    return total / unseen.sum(axis=0)[:, None]
+    return total / held_out.sum(axis=0)[:, None]
 
 
 @dataclass(frozen=True, eq=False)
 class NumberCoding:
-    """`spikes` are values that many rows share, such as answer codes or zero earnings.
+    """A number enters as (x - centre) / scale with its tails compressed, and as derived columns.
 
-    `knots` are quantiles, kept when the covariate is skewed enough to need its ranks too. They and
-    the centre are pooled, so that a saved fit holds nobody's value.
+    `spikes` are values that many rows share, such as answer codes or zero earnings; each gets a
+    dummy. `knots` are quantiles, kept when the covariate is skewed enough to need its ranks too.
+    They and the centre are pooled, so that a saved fit holds nobody's value.
     """
 
     centre: float
@@ -91,35 +131,45 @@ class NumberCoding:
     has_missing: bool
 
     @classmethod
-    def fit(cls, values: np.ndarray, has_missing: bool, rows: int) -> NumberCoding:
+    def fit(cls, values: np.ndarray, has_missing: bool, rows: int) -> Self:
+        """From `values`, which are a sample of the covariate's `rows` observed values."""
         distinct, counts = np.unique(values, return_counts=True)
         nothing = np.zeros(0)
         if len(distinct) <= 2:
-            scale = np.ptp(distinct) / 2 if len(distinct) == 2 else 1.0
+            scale = np.ptp(distinct) / INDICATOR if len(distinct) == 2 else 1.0
             return cls(float(values.mean()), float(scale), nothing, nothing, has_missing)
+
         ordered = np.repeat(distinct, counts)
-        marks = pooled(
-            ordered, np.quantile(ordered, [0.5, *np.linspace(0.01, 0.99, 50)], method="nearest")
-        )
-        centre, knots = float(marks[0]), np.sort(marks[1:])
-        scale = max(knots[-3] - knots[2], 0.0) / 3.3 or values.std()
+        quantiles = pooled(ordered, np.quantile(ordered, [0.5, *_KNOT_QUANTILES], method="nearest"))
+        centre = float(quantiles[0])
+        knots = np.sort(quantiles[1:])
+        scale = (knots[_KNOT_AT_95] - knots[_KNOT_AT_5]) / _NORMAL_RANGE
+        if scale <= 0:  # nearly every row has one value
+            scale = values.std()
+
         ranks = (np.cumsum(counts) - counts / 2)[np.searchsorted(distinct, values)]
-        squashed = _squash((values - centre) / scale)
-        skewed = np.corrcoef(ranks, squashed)[0, 1] < 0.93
-        share = 0.005 if len(distinct) <= _MOST_CODED_VALUES else 0.03
-        spikes = distinct[(counts > share * len(values)) & (counts * rows > 100 * len(values))]
-        return cls(centre, float(scale), spikes, knots if skewed else nothing, has_missing)
+        standardised = _compress_tails((values - centre) / scale)
+        is_skewed = np.corrcoef(ranks, standardised)[0, 1] < _LEAST_RANK_CORRELATION
+
+        share = _CODED_SPIKE_SHARE if len(distinct) <= _MOST_CODED_VALUES else _SPIKE_SHARE
+        is_spike = counts > share * len(values)
+        is_spike &= counts * rows > _FEWEST_SPIKE_ROWS * len(values)
+        spikes = distinct[is_spike]
+        return cls(centre, float(scale), spikes, knots if is_skewed else nothing, has_missing)
 
     def plain(self, values: np.ndarray) -> list[np.ndarray]:
+        """The standardised values, with missing ones at the centre and marked by a dummy."""
         missing = np.isnan(values)
-        standard = _squash(np.where(missing, 0, values - self.centre) / self.scale)
-        return [standard, 2.0 * missing] if self.has_missing else [standard]
+        standardised = _compress_tails(np.where(missing, 0, values - self.centre) / self.scale)
+        return [standardised, INDICATOR * missing] if self.has_missing else [standardised]
 
     def derived(self, values: np.ndarray) -> list[np.ndarray]:
-        columns = [2.0 * (values == spike) for spike in self.spikes]
+        """A dummy for each spike, and the centred ranks if there are knots."""
+        columns = [INDICATOR * (values == spike) for spike in self.spikes]
         if len(self.knots):
             distinct, first, ties = np.unique(self.knots, return_index=True, return_counts=True)
             ranks = (first + ties / 2) / len(self.knots) - 0.5
+            # Uniform ranks have a variance of 1 / 12.
             columns.append(np.nan_to_num(np.sqrt(12) * np.interp(values, distinct, ranks)))
         return columns
 
@@ -153,19 +203,22 @@ class Covariate:
         if column.levels == self.levels:
             return column.values
         factor = column.as_factor()
-        names, known = factor.levels or (), {*self.levels, *(self.rare or ())}
+        names = factor.levels or ()
+        known = {*self.levels, *(self.rare or ())}
         if not known.issuperset(names):
             spellings = {_spelling(level): level for level in known}
             names = tuple(
                 one if one in known else spellings.get(_spelling(one), one) for one in names
             )
         if unseen := sorted(set(names) - known):
-            self._meet(unseen)
+            self._refuse_or_warn(unseen)
         return Column(self.name, factor.values, names).with_levels(self.levels).values
 
-    def _meet(self, unseen: list[str]) -> None:
+    def _refuse_or_warn(self, unseen: list[str]) -> None:
+        """A level may pass for a rare one only if their names are lost and it is no misspelling."""
         known = {level.strip().casefold() for level in self.levels or ()}
-        if self.rare is not None or any(level.strip().casefold() in known for level in unseen):
+        is_misspelt = any(level.strip().casefold() in known for level in unseen)
+        if self.rare is not None or is_misspelt:
             raise CflstatError(
                 f"{self.name!r} has levels that the fit never saw: {listing(unseen)}. Recode them"
                 f" as one of {listing(self.levels or ())}, or as missing."
@@ -179,19 +232,24 @@ class Covariate:
 
     @property
     def width(self) -> int:
-        """Its plain columns, without the one that marks missing values."""
+        """The number of its plain columns, without the one that marks missing values."""
         return 1 if self.number is not None else len(self.levels or ())
 
     def plain(self, values: np.ndarray) -> list[np.ndarray]:
         if self.number is not None:
             return self.number.plain(values)
-        dummies = [2.0 * (values == at) for at in range(len(self.levels or ()))]
-        return [*dummies, 2.0 * np.isnan(values)] if self.has_missing else dummies
+        dummies = [INDICATOR * (values == at) for at in range(len(self.levels or ()))]
+        return [*dummies, INDICATOR * np.isnan(values)] if self.has_missing else dummies
 
 
 @dataclass(frozen=True, eq=False)
 class Encoder:
-    """`products` are the sets of covariates, by position, whose plain columns are multiplied."""
+    """Turns covariates into centred `Features`.
+
+    `products` are the sets of covariates, by position, whose plain columns are multiplied.
+    `patterns` is plain columns by patterns (see `find_patterns`), and where there are any,
+    `damping` scales each plain column.
+    """
 
     covariates: tuple[Covariate, ...]
     means: np.ndarray
@@ -200,67 +258,67 @@ class Encoder:
     products: tuple[tuple[int, ...], ...] = ()
 
     @classmethod
-    def fit(cls, columns: Sequence[Column], terms: Terms | None = None) -> Encoder:
+    def fit(cls, columns: Sequence[Column], terms: Terms | None = None) -> Self:
         covariates = tuple(_fit_covariate(column) for column in columns)
         products = _affordable(covariates, interactions(columns, terms))
-        spread = scatter(len(columns[0]), _PATTERN_ROWS)
-        some = [
-            c.values(column.take(spread)) for c, column in zip(covariates, columns, strict=True)
-        ]
-        dense, _, plain = _raw(covariates, products, some)
+        rows = scatter(len(columns[0]), _PATTERN_ROWS)
+        values = _aligned(covariates, [column.take(rows) for column in columns])
+        uncentred = _uncentred(covariates, products, values)
+        dense, plain = uncentred.dense, uncentred.plain
         means = dense.mean(axis=0, dtype=float) if dense.size else np.zeros(0)
         inputs = dense[:, :plain] - means[:plain]
-        numeric = np.array(
-            [
-                c.number is not None
-                for c in covariates
-                if not c.is_large
-                for _ in c.plain(means[:1])
-            ],
-            dtype=bool,
-        )
-        numeric = np.pad(numeric, (0, plain - len(numeric)))
-        scale = np.maximum(inputs[:, numeric].std(axis=0), 0.3)
-        found = find_patterns(inputs[:, numeric] / scale)
-        patterns = np.zeros((plain, found.shape[1]))
-        patterns[numeric] = found / scale[:, None]
+        patterns = _patterns_among_numbers(covariates, inputs)
         return cls(covariates, means, patterns, _damping(inputs, patterns), products)
 
     def aligned(self, columns: Sequence[Column]) -> list[np.ndarray]:
-        return [c.values(column) for c, column in zip(self.covariates, columns, strict=True)]
+        """Each column's values, with levels numbered as in the training data."""
+        return _aligned(self.covariates, columns)
 
     def transform(self, columns: Sequence[Column]) -> Features:
-        values, rows = self.aligned(columns), len(columns[0])
-        like = self._encode([column[:1] for column in values])
-        dense, codes = (np.empty((rows, x.shape[1]), x.dtype) for x in (like.dense, like.codes))
+        values = self.aligned(columns)
+        rows = len(columns[0])
+        first_row = self._encode([column[:1] for column in values])
+        dense = np.empty((rows, first_row.dense.shape[1]), first_row.dense.dtype)
+        codes = np.empty((rows, first_row.codes.shape[1]), first_row.codes.dtype)
 
         def fill(chunk: slice) -> None:
-            part = self._encode([column[chunk] for column in values])
-            dense[chunk], codes[chunk] = part.dense, part.codes
+            encoded = self._encode([column[chunk] for column in values])
+            dense[chunk] = encoded.dense
+            codes[chunk] = encoded.codes
 
         list(in_threads(fill, chunks(rows, _CHUNK)))
-        return Features(dense, codes, like.plain, like.levels)
+        return Features(dense, codes, first_row.plain, first_row.levels)
 
     def _encode(self, values: Sequence[np.ndarray]) -> Features:
-        dense, codes, plain = _raw(self.covariates, self.products, values)
+        features = _uncentred(self.covariates, self.products, values)
+        dense, plain = features.dense, features.plain
         dense -= self.means.astype(np.float32)
         if self.patterns.size:
             detected = detect(dense[:, :plain], self.patterns).astype(np.float32)
             dense[:, :plain] *= self.damping.astype(np.float32)
             dense = np.hstack([dense, detected])
-        levels = sum(len(c.levels or ()) + 1 for c in self.covariates if c.is_large)
-        return Features(dense, codes, plain, levels)
+        return replace(features, dense=dense)
 
 
 def interactions(columns: Sequence[Column], terms: Terms | None) -> list[tuple[int, ...]]:
-    """The formula's products with a factor in them. Those of numbers are covariates already."""
+    """The products of columns with a factor in them. Those of numbers are covariates already."""
     products = (positions for term in terms or () if len(term) > 1 for positions in product(*term))
     return [one for one in products if any(columns[at].levels is not None for at in one)]
+
+
+def is_read_as_number(column: Column) -> bool:
+    """Ordered levels, and two levels, need no dummies."""
+    return column.levels is None or column.ordered or len(column.levels) <= 2
+
+
+def _aligned(covariates: Sequence[Covariate], columns: Sequence[Column]) -> list[np.ndarray]:
+    return [one.values(column) for one, column in zip(covariates, columns, strict=True)]
 
 
 def _affordable(
     covariates: Sequence[Covariate], products: Sequence[tuple[int, ...]]
 ) -> tuple[tuple[int, ...], ...]:
+    """The first products without a large factor, up to `MOST_PRODUCTS` columns in all."""
     small = [one for one in products if not any(covariates[at].is_large for at in one)]
     widths = np.cumsum([prod(covariates[at].width for at in one) for one in small])
     return tuple(small[: np.searchsorted(widths, MOST_PRODUCTS, "right")])
@@ -277,59 +335,79 @@ def _fit_covariate(column: Column) -> Covariate:
     if rare:
         column = column.with_levels(tuple(np.delete(np.array(column.levels, object), column.rare)))
     missing = column.missing
-    has_missing, number = bool(missing.any()), None
-    if column.levels is None or column.ordered or len(column.levels) <= 2:
-        seen = column.values[~missing] if has_missing else column.values
-        if not len(seen) or rests_on_few(seen):  # an infinite scale makes every value 0
+    has_missing = bool(missing.any())
+    number = None
+    if is_read_as_number(column):
+        observed = column.values[~missing] if has_missing else column.values
+        if not len(observed) or rests_on_few(observed):  # an infinite scale makes every value 0
             number = NumberCoding(0.0, np.inf, np.zeros(0), np.zeros(0), has_missing)
         else:
-            spread = seen[scatter(len(seen), _FITTING_ROWS)]
-            number = NumberCoding.fit(spread, has_missing, len(seen))
+            sample = observed[scatter(len(observed), _QUANTILE_ROWS)]
+            number = NumberCoding.fit(sample, has_missing, len(observed))
     return Covariate(column.name, column.levels, number, has_missing, rare)
 
 
-def _raw(
+def _uncentred(
     covariates: Sequence[Covariate],
     products: Sequence[tuple[int, ...]],
     values: Sequence[np.ndarray],
-) -> tuple[np.ndarray, np.ndarray, int]:
+) -> Features:
+    """The features before centring, and without patterns."""
     plain: list[np.ndarray] = []
     derived: list[np.ndarray] = []
     codes: list[np.ndarray] = []
-    offset = 0
+    levels = 0
     for covariate, column in zip(covariates, values, strict=True):
-        if covariate.is_large:
-            codes.append(offset + np.nan_to_num(column + 1).astype(np.int64))
-            offset += len(covariate.levels or ()) + 1
+        if covariate.is_large:  # its first code stands for a missing value
+            codes.append(levels + np.nan_to_num(column + 1).astype(np.int64))
+            levels += len(covariate.levels or ()) + 1
             continue
         plain += [part.astype(np.float32) for part in covariate.plain(column)]
         if covariate.number is not None:
             derived += [part.astype(np.float32) for part in covariate.number.derived(column)]
     for positions in products:
         parts = (covariates[at].plain(values[at])[: covariates[at].width] for at in positions)
-        plain += [np.prod(own, axis=0, dtype=np.float32) for own in product(*parts)]
+        plain += [np.prod(columns, axis=0, dtype=np.float32) for columns in product(*parts)]
     rows = len(values[0])
-    return _stack(plain + derived, rows, np.float32), _stack(codes, rows, np.int64), len(plain)
+    dense = _stack(plain + derived, rows, np.float32)
+    return Features(dense, _stack(codes, rows, np.int64), len(plain), levels)
 
 
 def _stack(columns: list[np.ndarray], rows: int, dtype: type) -> np.ndarray:
     return np.stack(columns, axis=1) if columns else np.zeros((rows, 0), dtype)
 
 
+def _patterns_among_numbers(covariates: Sequence[Covariate], inputs: np.ndarray) -> np.ndarray:
+    """Plain columns by patterns. Factors' dummies, whose correlation is built in, have zeros."""
+    is_number = np.zeros(inputs.shape[1], bool)
+    start = 0
+    for covariate in covariates:
+        if not covariate.is_large:
+            stop = start + covariate.width + int(covariate.has_missing)
+            is_number[start:stop] = covariate.number is not None
+            start = stop
+    scale = np.maximum(inputs[:, is_number].std(axis=0), _LEAST_PATTERN_SD)
+    directions = find_patterns(inputs[:, is_number] / scale)
+    patterns = np.zeros((inputs.shape[1], directions.shape[1]))
+    patterns[is_number] = directions / scale[:, None]
+    return patterns
+
+
 def _damping(inputs: np.ndarray, patterns: np.ndarray) -> np.ndarray:
-    """Quieten the covariates that the detectors already describe, so that these are preferred."""
+    """(1 - R^2)^2 for each column on the detectors, so that penalised models prefer these."""
     if not patterns.size:
         return np.ones(inputs.shape[1])
     detected = detect(inputs, patterns)
     detected -= detected.mean(axis=0)
-    left = inputs - detected @ np.linalg.lstsq(detected, inputs, rcond=None)[0]
-    unexplained = (left.var(axis=0) + 1e-9) / (inputs.var(axis=0) + 1e-9)
-    return np.clip(unexplained**2, 0.25, 1)
+    residuals = inputs - detected @ np.linalg.lstsq(detected, inputs, rcond=None)[0]
+    unexplained = (residuals.var(axis=0) + 1e-9) / (inputs.var(axis=0) + 1e-9)
+    return np.clip(unexplained**2, _LEAST_DAMPING, 1)
 
 
-def _squash(standard: np.ndarray) -> np.ndarray:
-    """Linear within three SDs and logarithmic beyond, so that outliers cannot steer a fit."""
-    inside = np.clip(standard, -3, 3)
-    far = np.flatnonzero(inside != standard)
-    inside[far] += np.sign(standard[far]) * np.log1p(np.abs(standard[far] - inside[far]))
-    return inside
+def _compress_tails(standardised: np.ndarray) -> np.ndarray:
+    """Linear near the centre and logarithmic beyond, so that outliers cannot steer a fit."""
+    compressed = np.clip(standardised, -_LINEAR_SDS, _LINEAR_SDS)
+    tails = np.flatnonzero(compressed != standardised)
+    excess = standardised[tails] - compressed[tails]
+    compressed[tails] += np.sign(excess) * np.log1p(np.abs(excess))
+    return compressed

@@ -16,6 +16,7 @@ from cflstat.learn.features import Features
 from cflstat.learn.predictors import ClassifierPredictor, Predictor, RegressorPredictor
 from cflstat.learn.task import Options, Task, is_module
 
+# Up to this many dummies times rows, a dense matrix costs little memory.
 _MOST_DENSE_CELLS = 5_000_000
 
 
@@ -23,7 +24,7 @@ def seeded(estimator: Any, seed: int) -> Any:
     """A copy in which every random state that the user left open is ours."""
     copy = clone(estimator, safe=False)
     settings = copy.get_params() if hasattr(copy, "get_params") else {}
-    unseeded = [key for key, v in settings.items() if key.endswith("random_state") and v is None]
+    unseeded = [key for key in settings if key.endswith("random_state") and settings[key] is None]
     return copy.set_params(**dict.fromkeys(unseeded, seed)) if unseeded else copy
 
 
@@ -37,11 +38,13 @@ def needs_sparse(estimator: Any, features: Features) -> bool:
 
 
 def fit_copy(estimator: Any, x: Any, y: np.ndarray, weights: np.ndarray, seed: int) -> Any:
+    """A fitted copy. Unequal weights go to the estimator, or to a pipeline's last step."""
     model = seeded(estimator, seed)
-    final, prefix = model, ""
+    final = model
+    prefix = ""
     while isinstance(final, Pipeline):
-        prefix += f"{final.steps[-1][0]}__"
-        final = final.steps[-1][1]
+        step_name, final = final.steps[-1]
+        prefix += f"{step_name}__"
     options = {}
     if np.ptp(weights) > 0:
         if not has_fit_parameter(final, "sample_weight"):
@@ -63,29 +66,44 @@ def fit_copy(estimator: Any, x: Any, y: np.ndarray, weights: np.ndarray, seed: i
 
 
 def fit_learner(task: Task, options: Options, seed: int) -> Predictor:
-    if is_module(learner := options.learner):
-        from cflstat.learn.module import fit_module
+    """The user's torch module, classifier or regressor, fitted to all of the task's rows."""
+    if is_module(options.learner):
+        from cflstat.learn.module import fit_module  # loads torch
 
-        return fit_module(task, learner, options.device, seed)
-    sparse, weights = needs_sparse(learner, task.features), task.weights
+        return fit_module(task, options.learner, options.device, seed)
+    if is_classifier(options.learner):
+        return _fit_classifiers(task, options.learner, seed)
+    return _fit_regressors(task, options.learner, seed)
+
+
+def _fit_classifiers(task: Task, classifier: Any, seed: int) -> ClassifierPredictor:
+    """One for each head."""
+    require_probabilities(classifier)
+    sparse = needs_sparse(classifier, task.features)
     x = task.features.matrix(sparse)
-    if not is_classifier(learner):
-        y = task.values[:, 0] if task.values.shape[1] == 1 else task.values
-        arms = [task.arm == arm for arm in range(task.arms)]
-        arms = [rows if rows.any() else ~rows for rows in arms]  # a first block may lack an arm
-        return RegressorPredictor(
-            tuple(fit_copy(learner, x[rows], y[rows], weights[rows], seed) for rows in arms), sparse
-        )
-    require_probabilities(learner)
     models = []
     for codes in task.classes.codes.T:
         rows = codes >= 0
-        varied = len(np.unique(codes[rows])) > 1
-        models.append(
-            fit_copy(learner, x[rows], codes[rows], weights[rows], seed) if varied else None
-        )
-    shares = task.classes.shares(weights)
+        if len(np.unique(codes[rows])) > 1:
+            models.append(fit_copy(classifier, x[rows], codes[rows], task.weights[rows], seed))
+        else:
+            models.append(None)
+    shares = task.classes.shares(task.weights)
     return ClassifierPredictor(tuple(models), shares, task.classes.head_weights, sparse)
+
+
+def _fit_regressors(task: Task, regressor: Any, seed: int) -> RegressorPredictor:
+    """One for each arm."""
+    sparse = needs_sparse(regressor, task.features)
+    x = task.features.matrix(sparse)
+    y = task.values[:, 0] if task.values.shape[1] == 1 else task.values
+    models = []
+    for arm in range(task.arms):
+        rows = task.arm == arm
+        if not rows.any():  # a subset of the rows may lack an arm; then all arms stand in for it
+            rows = np.ones(len(task), bool)
+        models.append(fit_copy(regressor, x[rows], y[rows], task.weights[rows], seed))
+    return RegressorPredictor(tuple(models), sparse)
 
 
 def require_probabilities(classifier: Any) -> None:

@@ -76,7 +76,7 @@ class _Candidate:
     out_of_fold: np.ndarray
     members: Sequence[Predictor]
 
-    def merged(self, groups: np.ndarray) -> "_Candidate":
+    def merged(self, groups: np.ndarray) -> _Candidate:
         """With each group g replaced by `groups[g]`."""
         grouping = replace(self.grouping, partition=self.grouping.partition.renamed(groups))
         return _Candidate(grouping, groups[self.labels], groups[self.out_of_fold], self.members)

@@ -6,12 +6,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from cflstat._base.runtime import chunks, in_threads
-from cflstat.learn.features import Features, from_unseen
+from cflstat.learn.features import Features, out_of_fold_mean
 from cflstat.learn.partition import Partition, group_means
 from cflstat.learn.predictors import Predictor
 
 _CHUNK = 8_192
-Embedding = Callable[[Features], np.ndarray]
+
+type Embedding = Callable[[Features], np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,8 @@ class Information:
 
 @dataclass(frozen=True, eq=False)
 class Grouping:
+    """A predictor places each row at a point, and a partition gives that point's group."""
+
     predictor: Predictor
     partition: Partition
 
@@ -56,27 +59,32 @@ class Grouping:
 class Learned:
     """A grouping, and the ensemble behind it.
 
-    `members` makes its models, which only out-of-fold labels need. `unseen` marks, for each, the
-    training rows that it never saw.
+    `members` builds the ensemble's models on demand, since only out-of-fold labels need them.
+    `held_out` is members by training rows, and marks the rows that each member never trained on.
     """
 
     grouping: Grouping
     members: Callable[[], Sequence[Embedding]]
-    unseen: np.ndarray
+    held_out: np.ndarray
     information: Information | None
 
-    def out_of_fold(self, features: Features, kin: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    def out_of_fold(
+        self, features: Features, training_row: np.ndarray, labels: np.ndarray
+    ) -> np.ndarray:
         """The group that the one partition gives to a prediction made without the row's unit.
 
-        `kin` is a training row of each row's unit. Where it is -1, no model saw the unit, and
-        the final label in `labels` stands.
+        `training_row` is, for each row, some training row of the same unit. Where it is -1, no
+        model saw the unit, and the final label in `labels` stands.
         """
-        seen, found, members = np.flatnonzero(kin >= 0), labels.copy(), self.members()
+        trained_on = np.flatnonzero(training_row >= 0)
+        members = self.members()
+        result = labels.copy()
 
-        def relabel(part: slice) -> None:
-            rows = seen[part]
-            points = from_unseen(members, features.take(rows), self.unseen[:, kin[rows]])
-            found[rows] = self.grouping.partition.label(points)
+        def relabel(chunk: slice) -> None:
+            rows = trained_on[chunk]
+            held_out = self.held_out[:, training_row[rows]]
+            points = out_of_fold_mean(members, features.take(rows), held_out)
+            result[rows] = self.grouping.partition.label(points)
 
-        list(in_threads(relabel, chunks(len(seen), _CHUNK)))
-        return found
+        list(in_threads(relabel, chunks(len(trained_on), _CHUNK)))
+        return result

@@ -18,8 +18,9 @@ class Predictor(Protocol):
 class NetworkPredictor:
     """Square roots of class probabilities, so that Euclidean distance is Hellinger distance.
 
-    `tilt` is a faint linear fit. It decides only where the network finds nothing, and there
-    makes the groups a function of the data instead of the seed.
+    That is, |sqrt(p) - sqrt(q)| is sqrt(2) times the Hellinger distance between p and q. `tilt`
+    holds the slopes of a strongly shrunken linear term, which is added to the roots. It decides
+    only where the network finds nothing, and there makes the groups depend less on the seed.
     """
 
     network: Network
@@ -51,7 +52,10 @@ class EffectPredictor:
 
 @dataclass(frozen=True, eq=False)
 class ClassifierPredictor:
-    """A user's classifier for each head; None where a head saw a single class."""
+    """A user's classifier for each head; None where a head saw a single class.
+
+    Such a head predicts its overall `shares`. Rows are embedded as by `NetworkPredictor`.
+    """
 
     models: tuple[Any, ...]
     shares: np.ndarray
@@ -60,12 +64,12 @@ class ClassifierPredictor:
 
     def probabilities(self, features: Features) -> np.ndarray:
         matrix = features.matrix(self.sparse)
-        chances = np.tile(self.shares, (len(features), 1, 1))
+        predicted = np.tile(self.shares, (len(features), 1, 1))
         for head, model in enumerate(self.models):
             if model is not None:
-                chances[:, head] = 0
-                chances[:, head, model.classes_] = model.predict_proba(matrix)
-        return chances.reshape(len(features), -1)
+                predicted[:, head] = 0
+                predicted[:, head, model.classes_] = model.predict_proba(matrix)
+        return predicted.reshape(len(features), -1)
 
     def embed(self, features: Features) -> np.ndarray:
         return weigh_heads(np.sqrt(self.probabilities(features)), self.head_weights)
@@ -89,5 +93,8 @@ def probabilities(predictor: Any, features: Features) -> np.ndarray:
 
 
 def weigh_heads(roots: np.ndarray, head_weights: np.ndarray) -> np.ndarray:
-    """An arm counts by its share of rows, since a small arm's distribution is mostly noise."""
+    """Scale the roots so that squared distance is sum_h weight_h |sqrt(p_h) - sqrt(q_h)|^2.
+
+    A head's weight is its arm's share of rows, since a small arm's distribution is mostly noise.
+    """
     return roots * np.repeat(np.sqrt(head_weights), roots.shape[1] // len(head_weights))

@@ -13,6 +13,10 @@ from cflstat._base.spelling import arg
 from cflstat.learn.bins import BINNINGS, Bins, Classes, check_bins
 from cflstat.learn.features import Features
 
+_DEVIATIONS = ("average", "worst")
+# Far above any machine's cores: more is a mistake.
+_MOST_JOBS = 4_096
+
 
 @dataclass(frozen=True, eq=False)
 class Options:
@@ -30,13 +34,16 @@ class Options:
 
 
 def is_module(learner: Any) -> bool:
+    """Whether it is a torch module. It cannot be one unless torch is loaded, which is slow."""
     torch = sys.modules.get("torch")
     return torch is not None and isinstance(learner, torch.nn.Module)
 
 
 def check_jobs(n_jobs: Any) -> int | None:
     """None leaves the count to joblib: one process, unless the user has chosen a backend."""
-    count = -1 if n_jobs == -1 else whole_number("n_jobs", n_jobs or 1, 1, 4_096)
+    if n_jobs == -1:
+        return -1
+    count = whole_number("n_jobs", n_jobs or 1, 1, _MOST_JOBS)
     return None if count == 1 else count
 
 
@@ -51,61 +58,78 @@ def check_options(
     epsilon: float | None,
     deviation: str,
 ) -> Options:
-    if not (learner is None or is_module(learner)) and (
-        isinstance(learner, type)
-        or not all(hasattr(learner, method) for method in ("fit", "predict", "get_params"))
-    ):
-        raise CflstatError(
-            f"{arg('learner', learner):.70} is not a scikit-learn estimator or a torch module."
-            " Pass an instance, such as HistGradientBoostingClassifier(), or leave it out."
-        )
-    partitioner = "kmeans" if partitioner is None else partitioner
-    if isinstance(partitioner, str):
-        partitioner = one_of("partitioner", partitioner.lower(), ("kmeans", "dbscan"))
-    elif isinstance(partitioner, type) or not hasattr(partitioner, "fit_predict"):
-        raise CflstatError(
-            f"{arg('partitioner', partitioner):.70} is not a clusterer. Pass 'kmeans', 'dbscan' or"
-            " an instance with fit_predict, such as AgglomerativeClustering()."
-        )
-    automatic = k is None or (isinstance(k, str) and k == "auto")
-    if epsilon is not None and not (automatic and partitioner == "kmeans"):
-        raise CflstatError(
-            f"{arg('epsilon')} chooses k by KMeans. Leave out {arg('k')} and {arg('partitioner')}."
-        )
-    if epsilon is not None and hasattr(learner, "fit") and not hasattr(learner, "predict_proba"):
-        raise CflstatError(
-            f"{arg('epsilon')} compares probabilities, so {arg('learner')} must be a classifier."
-        )
-    if epsilon is None and one_of("deviation", deviation, ("average", "worst")) != "average":
+    """The options in their standard forms. Those that would be ignored are refused."""
+    _check_learner(learner)
+    partitioner = _check_partitioner(partitioner)
+    k_is_automatic = k is None or (isinstance(k, str) and k == "auto")
+    deviation = one_of("deviation", deviation, _DEVIATIONS)
+    if epsilon is not None:
+        if not k_is_automatic or partitioner != "kmeans":
+            raise CflstatError(
+                f"{arg('epsilon')} chooses k by KMeans. Leave out {arg('k')} and"
+                f" {arg('partitioner')}."
+            )
+        if hasattr(learner, "fit") and not hasattr(learner, "predict_proba"):
+            raise CflstatError(
+                f"{arg('epsilon')} compares probabilities, so {arg('learner')} must be a"
+                " classifier."
+            )
+        epsilon = fraction("epsilon", epsilon)
+    elif deviation != "average":
         raise CflstatError(
             f"{arg('deviation')} says what {arg('epsilon')} bounds. Give {arg('epsilon')}, or"
             " leave it out."
         )
-    if (
-        isinstance(bins := check_bins(bins), list)
-        and one_of("binning", binning, BINNINGS) != "frequency"
-    ):
+    bins = check_bins(bins)
+    binning = one_of("binning", binning, BINNINGS)
+    if isinstance(bins, list) and binning != "frequency":
         raise CflstatError(
             f"{arg('bins')} gives the edges, so {arg('binning')} has none to choose. Leave it out."
         )
     return Options(
-        epsilon=None if epsilon is None else fraction("epsilon", epsilon),
-        deviation=one_of("deviation", deviation, ("average", "worst")),
-        k=None if automatic else whole_number("k", k, 1, MAX_K),
+        k=None if k_is_automatic else whole_number("k", k, 1, MAX_K),
         bins=bins,
-        binning=one_of("binning", binning, BINNINGS),
+        binning=binning,
         learner=learner,
         partitioner=partitioner,
         device=str(device),
         n_jobs=check_jobs(n_jobs),
+        epsilon=epsilon,
+        deviation=deviation,
     )
+
+
+def _check_learner(learner: Any) -> None:
+    if learner is None or is_module(learner):
+        return
+    is_estimator = all(hasattr(learner, method) for method in ("fit", "predict", "get_params"))
+    if isinstance(learner, type) or not is_estimator:
+        raise CflstatError(
+            f"{arg('learner', learner):.70} is not a scikit-learn estimator or a torch module."
+            " Pass an instance, such as HistGradientBoostingClassifier(), or leave it out."
+        )
+
+
+def _check_partitioner(partitioner: Any) -> Any:
+    if partitioner is None:
+        return "kmeans"
+    if isinstance(partitioner, str):
+        return one_of("partitioner", partitioner.lower(), ("kmeans", "dbscan"))
+    if isinstance(partitioner, type) or not hasattr(partitioner, "fit_predict"):
+        raise CflstatError(
+            f"{arg('partitioner', partitioner):.70} is not a clusterer. Pass 'kmeans', 'dbscan' or"
+            " an instance with fit_predict, such as AgglomerativeClustering()."
+        )
+    return partitioner
 
 
 @dataclass(frozen=True, eq=False)
 class Task:
-    """`values` are the outcomes as standardised numbers, which a regressor learns from.
+    """The training rows.
 
-    `ranking` is the first outcome, by whose mean the macrostates are numbered.
+    `values` are the outcomes as standardised numbers, which a regressor learns from. `ranking` is
+    the first outcome, by whose mean the macrostates are numbered. `weights` have a mean of 1, and
+    `units` number the independent clusters of rows from 0.
     """
 
     features: Features
@@ -135,10 +159,11 @@ class Task:
 
 
 def effective_size(weights: np.ndarray) -> float:
+    """(sum w)^2 / sum w^2 (Kish 1965)."""
     return float(weights.sum() ** 2 / (weights**2).sum())
 
 
 def standardised(columns: Sequence[np.ndarray]) -> np.ndarray:
     values = np.column_stack(columns)
-    spread = values.std(axis=0)
-    return (values - values.mean(axis=0)) / np.where(spread > 0, spread, 1)
+    sds = values.std(axis=0)
+    return (values - values.mean(axis=0)) / np.where(sds > 0, sds, 1)

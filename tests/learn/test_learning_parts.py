@@ -11,10 +11,12 @@ from cflstat.data.column import Column
 from cflstat.learn.bins import Classes, bin_edges
 from cflstat.learn.features import Encoder, Features
 from cflstat.learn.networks import losses
-from cflstat.learn.networks.training import Schedule, Trainer
+from cflstat.learn.networks.schedule import Schedule
+from cflstat.learn.networks.training import Trainer
 from cflstat.learn.partition import cluster
 from cflstat.learn.rules import find_rules
 from cflstat.learn.sparse.basis import build_basis, inputs_of, shape_values, term_values
+from cflstat.learn.sparse.curves import fit_curves
 from cflstat.learn.sparse.selection import Selector
 
 ROWS = 20
@@ -173,13 +175,10 @@ def test_rules_are_in_original_units():
 
 
 def test_curves_find_a_bend_ignore_noise_and_never_see_their_own_fold():
-    from cflstat.learn.features import Features
-    from cflstat.learn.sparse.curves import fit_curves
-
     rng, rows = np.random.default_rng(0), 20_000
     x, fold = rng.normal(size=(rows, 3)).astype(np.float32), np.arange(rows) % 5
     features, truth = Features(x, np.zeros((rows, 0), np.int64), 3, 0), np.sin(2 * x[:, 0])
     outcome = truth + rng.normal(size=rows) + 100 * (fold == 0) * x[:, 1]
     curves = fit_curves(features, outcome, np.ones(rows), fold)
-    assert [column for column, _, _ in curves.folds[0]] == [0]
+    assert [curve.column for curve in curves.by_fold[0]] == [0]
     assert np.std(curves(0, features)[:, 0] - truth) < 0.06
