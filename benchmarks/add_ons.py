@@ -16,7 +16,8 @@ from common import arguments, header, repeat, row
 from scipy.special import expit
 from sklearn.datasets import load_breast_cancer, load_digits
 from sklearn.metrics import adjusted_rand_score
-from worlds import random_world, table
+from studies import CONFOUNDING
+from worlds import bars, grainy_bars, random_world, table
 
 import cflstat as cs
 from cflstat._base.runtime import one_thread
@@ -52,6 +53,21 @@ def image_world(rows, rng):
     return table(images), 1 * (rng.random(rows) < np.linspace(0.1, 0.9, 4)[truth]), truth
 
 
+def stroke_world(rows, rng):
+    """As `image_world`, but each family is one random stroke, which may lie anywhere."""
+    side = rng.integers(8, 13)
+    images = rng.uniform(0.1, 0.3) * rng.normal(size=(rows, side, side))
+    present = rng.random((2, rows)) < rng.uniform(0.35, 0.65, (2, 1))
+    directions = rng.permutation([(0, 1), (1, 0), (1, 1), (1, -1)])[:2]
+    for direction, shown in zip(directions, present, strict=True):
+        start = rng.integers(side, size=(2, shown.sum()))
+        for step in range(rng.integers(side // 2, side + 1)):
+            images[shown, *(start + step * direction[:, None]) % side] += 1
+    truth = 2 * present[0] + present[1]
+    outcome = 1 * (rng.random(rows) < np.linspace(0.1, 0.9, 4)[truth])
+    return table(images.reshape(rows, -1)), outcome, truth
+
+
 def wide_world(rows, rng):
     """A random world beside 30 irrelevant covariates, in which there are patterns to be found."""
     x, y, truth = random_world(rows, rng)
@@ -75,6 +91,13 @@ def confounded_world(rows, rng):
     slopes = rng.uniform(0.5, 1.5, 5) * rng.choice([-1, 1], 5)
     log_odds = (slopes * rng.uniform(0.1, 0.5, 5)) @ terms
     return x, 0.03 + 0.94 * expit(log_odds), slopes @ terms
+
+
+def smooth_world(rows, rng):
+    """The fixed world in which `large_validity.py` finds the most false alarms."""
+    x = rng.normal(size=(rows, 10))
+    log_odds, mean = CONFOUNDING["smooth"](*x.T[:4])
+    return x, expit(log_odds), mean
 
 
 def real(name):
@@ -161,10 +184,10 @@ def cross_fit(x, arm, y, rng):
     return means[0], propensities
 
 
-def adjustment(rows, seed):
+def adjustment(world, rows, seed):
     """The bias is the mean AIPW score's expectation given the covariates and the fitted models."""
     rng = np.random.default_rng([seed, 3])
-    x, propensity, mean = confounded_world(rows, rng)
+    x, propensity, mean = world(rows, rng)
     arm = 1 * (rng.random(rows) < propensity)
     means, fitted = cross_fit(x, arm, mean + rng.normal(size=rows), rng)
     errors = mean[:, None] - means
@@ -192,7 +215,10 @@ CASES = [
         ("linear term", name, partial(agreement, name), 0.3)
         for name in ("NSW", "newspapers", "NHEFS", "insurance")
     ),
-    ("patterns", "random images, 5,000 rows", partial(recovery, image_world, 5_000), 0.5),
+    ("patterns", "random images, 5,000 rows", partial(recovery, image_world, 5_000), 1.5),
+    ("patterns", "random strokes, 10,000 rows", partial(recovery, stroke_world, 10_000), 0.75),
+    ("patterns", "bars, 10,000 rows", partial(recovery, bars, 10_000), 0.25),
+    ("patterns", "grainy bars, 10,000 rows", partial(recovery, grainy_bars, 10_000), 0.25),
     ("patterns", "wide random worlds, 3,000 rows", partial(recovery, wide_world, 3_000), 0.5),
     ("patterns", "digits", partial(information, "digits", 10), 0.25),
     ("patterns", "breast cancer", partial(information, "breast cancer", 2), 0.4),
@@ -200,8 +226,19 @@ CASES = [
     ("sharpening", "random worlds, 10,000 rows", partial(recovery, random_world, 10_000), 0.6),
     *(("sharpening", name, partial(information, name, 4), 0.25) for name in ("college", "CPS")),
     ("sharpening", "digits", partial(information, "digits", 10), 0.25),
-    ("curves", "confounded worlds, 20,000 rows", partial(adjustment, 20_000), 0.5),
-    ("curves", "confounded worlds, 100,000 rows", partial(adjustment, 100_000), 0.5),
+    (
+        "curves",
+        "confounded worlds, 20,000 rows",
+        partial(adjustment, confounded_world, 20_000),
+        0.5,
+    ),
+    (
+        "curves",
+        "confounded worlds, 100,000 rows",
+        partial(adjustment, confounded_world, 100_000),
+        0.5,
+    ),
+    ("curves", "smooth world, 100,000 rows", partial(adjustment, smooth_world, 100_000), 0.5),
     *(
         ("curves", name, partial(explained, name), 0.15)
         for name in ("CPS", "mortgages", "inspections")

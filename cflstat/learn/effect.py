@@ -76,10 +76,7 @@ def learn_effect_groups(
     this is the R-learner (Nie and Wager 2021).
     """
     seed = child_seed(rng)
-    if options.learner is None:
-        fit = _sparse_fitter(task)
-    else:
-        fit = _foreign_fitter(task, options, seed)
+    fit = _sparse_fitter(task) if options.learner is None else _foreign_fitter(task, options, seed)
     predictor = fit(slice(None))
     points = predictor.embed(task.features)
     partition = cluster(

@@ -105,7 +105,7 @@ def find_rules(
     return rules
 
 
-def _levels_to_try(column: Column) -> list[int | None]:
+def _levels_to_try(column: Column) -> Sequence[int | None]:
     """The levels whose indicators the tree may split on. None stands for the column itself."""
     if is_read_as_number(column):
         return [None]
