@@ -26,7 +26,7 @@ RESTARTS = 4
 # They must cut the fixed start's sum of squares to this share, or near-ties would flip with the
 # seed.
 _RESTART_INERTIA_SHARE = 0.95
-# Tighter than scikit-learn's default, because boundaries drift slowly along a gradient.
+# Tighter than scikit-learn's default: more iterations, for centres that depend less on the start.
 _KMEANS_TOLERANCE = 1e-5
 # Points that agree to this many decimals, in SDs along the main axis, count as one.
 _DISTINCT_DECIMALS = 4

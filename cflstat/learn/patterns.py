@@ -26,7 +26,8 @@ _STARTING_SHARE = 0.75
 _LEAST_SKEWNESS = 1
 # Directions with a cosine of this or more count as one pattern.
 _DUPLICATE_COSINE = 0.8
-# A detector is zero up to this many SDs, which covers most rows that lack its pattern.
+# A detector is zero up to this many SDs, which covers most rows that lack its pattern. Saved fits
+# depend on it.
 _DETECTION_THRESHOLD = 1
 
 

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from torch.nn import functional
 
+from cflstat._base.errors import CflstatError
 from cflstat._base.folds import deal
 from cflstat.data.column import Column
 from cflstat.learn.bins import Classes, bin_edges
@@ -29,37 +30,36 @@ def encode(matrix):
 
 def loss_pair(kind, trainer, rng):
     """A hand-written gradient, and the per-row loss that it claims to differentiate."""
-    weights, arm, y = rng.uniform(0.5, 2, ROWS), np.arange(ROWS) % 4, rng.normal(size=ROWS)
-    w = torch.tensor(weights)
+    weights = rng.uniform(0.5, 2, ROWS)
+    arm = np.arange(ROWS) % 4
     if kind == "class":
         codes = rng.integers(-1, 2, (ROWS, 2))
-        return (
-            losses.class_loss(trainer, Classes(codes, (2, 2)), weights),
-            lambda out: (
-                w
-                * (
-                    functional.cross_entropy(
-                        out.view(ROWS, 2, 2).mT,
-                        torch.tensor(codes),
-                        ignore_index=-1,
-                        reduction="none",
-                    ).sum(1)
-                )
-            ),
-        )
-    if kind == "squared":
-        return (
-            losses.squared_loss(trainer, y, arm[:, None] == np.arange(4), weights),
-            lambda out: (
-                w
-                / 2
-                * (out[:, 0] + out[range(ROWS), arm] * torch.tensor(arm > 0) - torch.tensor(y)) ** 2
-            ),
-        )
-    evidence = rng.normal(size=(ROWS, 4))
-    return losses.boundary_loss(
-        trainer, arm, evidence, weights
-    ), lambda out: -w / 0.1 * torch.logsumexp(out.log_softmax(1) + 0.1 * torch.tensor(evidence), 1)
+        gradient = losses.class_loss(trainer, Classes(codes, (2, 2)), weights)
+
+        def loss(outputs):
+            logits = outputs.view(ROWS, 2, 2).mT
+            return functional.cross_entropy(
+                logits, torch.tensor(codes), ignore_index=-1, reduction="none"
+            ).sum(1)
+
+    elif kind == "squared":
+        y = rng.normal(size=ROWS)
+        gradient = losses.squared_loss(trainer, y, arm[:, None] == np.arange(4), weights)
+
+        def loss(outputs):
+            means = outputs[:, 0] + outputs[range(ROWS), arm] * torch.tensor(arm > 0)
+            return (means - torch.tensor(y)) ** 2 / 2
+
+    else:
+        log_likelihoods = rng.normal(size=(ROWS, 4))
+        gradient = losses.boundary_loss(trainer, arm, log_likelihoods, weights)
+
+        def loss(outputs):
+            exponent = 0.1  # at the end of training
+            tempered = outputs.log_softmax(1) + exponent * torch.tensor(log_likelihoods)
+            return -torch.logsumexp(tempered, 1) / exponent
+
+    return gradient, lambda outputs: torch.tensor(weights) * loss(outputs)
 
 
 def random_features(rng):
@@ -75,13 +75,13 @@ def test_written_out_gradients_and_numpy_predictions_match_autograd(kind):
     gradient, loss = loss_pair(kind, trainer, rng)
     trainer.backpropagate(torch.arange(ROWS).repeat(2, 1), gradient, 1.0)
     for member in range(2):
-        own = [p[member].double().requires_grad_() for p in trainer.parameters]
-        first, second, third, lookup, *biases = own
+        twins = [p[member].double().requires_grad_() for p in trainer.parameters]
+        first, second, third, lookup, *biases = twins
         signal = torch.tensor(features.dense).double() @ first.T + lookup[features.codes].sum(1)
         signal = (signal + biases[0].T).relu() @ second.T + biases[1].T
         outputs = signal.relu() @ third.T + biases[2].T
         loss(outputs).mean().backward()
-        for twin, written in zip(own, trainer.gradients, strict=True):
+        for twin, written in zip(twins, trainer.gradients, strict=True):
             np.testing.assert_allclose(written[member], twin.grad, atol=2e-6)
         predicted = trainer.network().member(member).outputs(features)
         np.testing.assert_allclose(predicted, outputs.detach(), atol=1e-6)
@@ -106,7 +106,7 @@ def test_equal_frequency_and_equal_width_bins():
     np.testing.assert_allclose(bin_edges(values, 3, "width"), [3334, 6667])
 
 
-def test_entropy_bins_cut_where_the_guide_changes():
+def test_entropy_bins_cut_where_the_groups_change():
     values = np.arange(100.0)
     assert bin_edges(values, 3, "entropy", np.digitize(values, [13, 80])).tolist() == [12, 79]
 
@@ -182,3 +182,11 @@ def test_curves_find_a_bend_ignore_noise_and_never_see_their_own_fold():
     curves = fit_curves(features, outcome, np.ones(rows), fold)
     assert [curve.column for curve in curves.by_fold[0]] == [0]
     assert np.std(curves(0, features)[:, 0] - truth) < 0.06
+
+
+def test_too_many_dummies_are_refused_before_they_are_written_out():
+    rows = 20_000
+    features = Features(np.zeros((rows, 0), "f4"), np.zeros((rows, 1), np.int64), 0, 5_000)
+    with pytest.raises(CflstatError, match="5,000 dummies written out for 20,000 rows"):
+        features.matrix()
+    assert features.matrix(is_sparse=True).shape == (rows, 5_000)

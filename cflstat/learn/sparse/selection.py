@@ -8,8 +8,8 @@ from cflstat.learn.sparse.basis import STEPS, Basis, Kind, shape_values, term_va
 
 # Added to a Gram matrix's diagonal, so that collinear terms can be solved for.
 JITTER = 1e-6
-# A term enters if its z^2 exceeds this times -log(prior). At 2 noise would almost never enter; a
-# little less lets in weaker real terms, whose omission would be a bias.
+# A term enters if its z^2 exceeds this times -log(prior). A little under the usual 2, it lets in
+# more noise, but also weaker real terms, whose omission would be a bias.
 _THRESHOLD_FACTOR = 1.8
 # Each round screens the whole basis, which is most of the cost.
 _ROUNDS = 5
