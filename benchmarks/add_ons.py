@@ -216,6 +216,8 @@ CASES = [
         for name in ("NSW", "newspapers", "NHEFS", "insurance")
     ),
     ("patterns", "random images, 5,000 rows", partial(recovery, image_world, 5_000), 1),
+    ("patterns", "random images, 10,000 rows", partial(recovery, image_world, 10_000), 0.75),
+    ("patterns", "random strokes, 5,000 rows", partial(recovery, stroke_world, 5_000), 1),
     ("patterns", "random strokes, 10,000 rows", partial(recovery, stroke_world, 10_000), 0.75),
     ("patterns", "bars, 10,000 rows", partial(recovery, bars, 10_000), 0.25),
     ("patterns", "grainy bars, 10,000 rows", partial(recovery, grainy_bars, 10_000), 0.25),
