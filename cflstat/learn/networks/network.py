@@ -56,8 +56,8 @@ class Network:
 
 
 def _softmax_in_place(logits: np.ndarray, heads: int) -> None:
-    members, _, rows = logits.shape
-    by_head = logits.reshape(members, heads, -1, rows)
+    members, outputs, rows = logits.shape
+    by_head = logits.reshape(members, heads, outputs // heads, rows)
     by_head -= by_head.max(axis=2, keepdims=True)
     np.exp(np.maximum(by_head, _LEAST_LOGIT, out=by_head), out=by_head)
     by_head /= by_head.sum(axis=2, keepdims=True)
