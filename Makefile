@@ -16,7 +16,7 @@ WITH_RPY2 = $(WITH_R) RPY2_CFFI_MODE=ABI LD_PRELOAD="$(wildcard $(RENV)/lib/libs
 PEERS := $(CURDIR)/build/peers
 WITH_PEERS := RSCRIPT=$(PEERS)/r/bin/Rscript CFL_PYTHON=$(PEERS)/cfl/bin/python \
 	PEER_PYTHON=$(PEERS)/python/bin/python ACIC=$(PEERS)/acic/causallib/datasets/data/acic_challenge_2016
-BENCH ?= reading large_factors speed matching_speed scale features recovery power confounding validity turnout ablation \
+BENCH ?= reading large_factors speed matching_speed scale features recovery power confounding validity turnout ablation add_ons \
 	other_intervals other_designs matching_validity large_validity coarsening discovery refutation
 PAPER := paper_nsw paper_newspapers paper_redlining
 DATA := $(abspath $(CFLSTAT_DATA))

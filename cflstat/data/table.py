@@ -3,7 +3,7 @@
 import json
 from collections.abc import Collection, Mapping
 from copy import copy
-from typing import Any, Self
+from typing import Any
 
 import narwhals as nw
 import numpy as np
@@ -106,10 +106,10 @@ class Table:
 
     def with_columns(self, columns: Mapping[str, Any] | pd.DataFrame) -> Table:
         """A view with these columns (one value, or one for each row) added or replaced."""
-        view: Self = copy(self)
+        view = copy(self)
         added = {str(name): pd.Series(v, pd.RangeIndex(len(self))) for name, v in columns.items()}
-        view._added = self._added | added
-        view._keys = self._keys | {name: name for name in added}
+        view._added = self._added | added  # noqa: SLF001
+        view._keys = self._keys | {name: name for name in added}  # noqa: SLF001
         view.names = [*self.names, *(name for name in added if name not in self._keys)]
         if isinstance(columns, pd.DataFrame):
             view.attrs = self.attrs | {
