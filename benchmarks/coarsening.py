@@ -45,7 +45,7 @@ def causal(seed):
 
 
 def wide_outcome(rows, rng):
-    """Three causes shift the chances of three patterns in fifty columns."""
+    """Three causes shift the probabilities of three patterns in fifty columns."""
     x = rng.normal(size=(rows, 6))
     cause = np.digitize(x[:, 0], [-0.4, 0.4])
     kind = np.where(rng.random(rows) < 0.7, cause, rng.integers(3, size=rows))
@@ -57,11 +57,11 @@ def wide_outcome(rows, rng):
 def outcomes(seed):
     formula, data, cause, kind = wide_outcome(10_000, np.random.default_rng([seed, 5]))
     fit = cs.cfl(formula, data, seed=seed, progress=False)
-    found = fit.outcome_macrostates()
+    partition = fit.outcome_macrostates()
     return {
         "cause ARI": adjusted_rand_score(cause, fit.labels),
-        "outcome ARI": adjusted_rand_score(kind, found.labels),
-        "share with k right": found.k == 3,
+        "outcome ARI": adjusted_rand_score(kind, partition.labels),
+        "share with k right": partition.k == 3,
     }
 
 
@@ -70,9 +70,11 @@ def coverage(seed):
     rng = np.random.default_rng([seed, 6])
     x = rng.integers(4, size=(800, 2))
     y = 2 * (rng.random(800) < np.where(x[:, 0] > 1, 0.8, 0.25)) + rng.integers(2, size=800)
-    found = cs.cfl("y ~ .", table(x).assign(y=y), k=2, seed=seed).outcome_macrostates(2)
+    partition = cs.cfl("y ~ .", table(x).assign(y=y), k=2, seed=seed).outcome_macrostates(2)
     truth = np.array([0.75, 0.25, 0.2, 0.8])
-    return {"share covered": ((found.conf_low <= truth) & (truth <= found.conf_high)).mean()}
+    return {
+        "share covered": ((partition.conf_low <= truth) & (truth <= partition.conf_high)).mean()
+    }
 
 
 def within(rows, k, slope):
@@ -88,8 +90,13 @@ def within(rows, k, slope):
     return run
 
 
+def described(measure, mean):
+    return f"{measure} {percent(mean)}%" if "share" in measure else f"{measure} {mean:.4g}"
+
+
+# Each study, with the share of --runs that it gets.
 CASES = {
-    "confounded images": (causal, 1),
+    "conpartitioned images": (causal, 1),
     "50-column outcome": (outcomes, 0.1),
     "intervals of the outcome table": (coverage, 1),
     "within test, null, 2,000 rows": (within(2_000, 4, 0), 1),
@@ -104,8 +111,5 @@ if __name__ == "__main__":
     for name, (run, share) in CASES.items():
         if re.search(options.only, name):
             runs = repeat(run, options.seeds[: max(int(share * options.runs), 2)]).astype(float)
-            means = (
-                f"{key} {percent(v) + '%' if 'share' in key else f'{v:.4g}'}"
-                for key, v in runs.mean().items()
-            )
+            means = (described(measure, mean) for measure, mean in runs.mean().items())
             row(name, len(runs), "; ".join(means))

@@ -13,10 +13,9 @@ if TYPE_CHECKING:
     from cflstat.api.interaction import interaction_test
     from cflstat.api.match.call import match
     from cflstat.api.match.result import Match
+    from cflstat.api.partitions import exact_partitions, regularity
     from cflstat.api.table import table
     from cflstat.bridge.export import to_r
-    from cflstat.coarsening.exact import exact_partitions
-    from cflstat.coarsening.regularity import regularity
     from cflstat.data.io.read import read
     from cflstat.graphs.discovery import discover
     from cflstat.graphs.refutation import graph_test
@@ -51,13 +50,13 @@ _HOMES = {
     "Match": "api.match.result",
     "cfl": "api.cfl",
     "discover": "graphs.discovery",
-    "exact_partitions": "coarsening.exact",
+    "exact_partitions": "api.partitions",
     "graph_test": "graphs.refutation",
     "interaction_test": "api.interaction",
     "load_fit": "api.fit.fit",
     "match": "api.match.call",
     "read": "data.io.read",
-    "regularity": "coarsening.regularity",
+    "regularity": "api.partitions",
     "table": "api.table",
     "to_r": "bridge.export",
 }

@@ -1,150 +1,119 @@
-"""How well a fit's macrostates stand for their members, and which covariates they rest on."""
-
-from dataclasses import replace
-from itertools import combinations
+"""How well a fit's macrostates stand for their members, and its model for the outcome."""
 
 import numpy as np
 import pandas as pd
 
-from cflstat._base.folds import scatter
-from cflstat._base.runtime import in_threads, stream
-from cflstat.coarsening.halves import Halves
-from cflstat.data.sample import Sample
+from cflstat._base.runtime import stream
+from cflstat.coarsening.halves import Half, Halves
+from cflstat.coarsening.likelihood import group_distributions, weighted_mean
 from cflstat.infer.covariance import InfluenceEstimate, average
-from cflstat.infer.hypotheses import one_sided_test
-from cflstat.infer.intervals import estimate_table, proportion_table
+from cflstat.infer.hypotheses import Statistic, one_sided_test
+from cflstat.infer.intervals import proportion_table
 from cflstat.infer.ratios import Moment, group_ratios
 from cflstat.learn.conditional import fit_conditional
 from cflstat.learn.macrostates import row_deviations
 from cflstat.learn.predictors import probabilities
-from cflstat.learn.task import Task
 from cflstat.macrostates.stages import Stages
-from cflstat.report.results import HypothesisTest, Importance, Report
 
-_SHUFFLED_CELLS = 4_000_000
+# Deciles of predicted probability, as is customary (Hosmer and Lemeshow 1980).
 _CALIBRATION_GROUPS = 10
+# The calibration plot has no option for its level, and its axis names this one.
+_CALIBRATION_LEVEL = 0.95
+# Only keeps a group without held-out rows from 0 / 0. Real smoothing would lower the groups'
+# likelihood, and so make the test reject too often.
+_NEGLIGIBLE_PRIOR_ROWS = 1e-6
 
 
-def deviations(stages: Stages, labels: np.ndarray) -> Report:
-    labels, weights = labels[stages.training_rows], stages.task.weights
-    gaps = row_deviations(stages.probabilities(), labels, weights)
-    groups = {str(state + 1): labels == state for state in np.unique(labels)} | {"all": labels >= 0}
-    rows = []
-    for name, own in groups.items():
-        mean = np.average(gaps[own], weights=weights[own])
-        rows.append((name, int(own.sum()), mean, *np.quantile(gaps[own], [0.95, 1])))
-    note = (
-        "A row's deviation is the largest gap, over outcome bins, between its estimated chance and"
-        " its macrostate's. The estimate is blurred at a boundary, which the worst rows lie along."
+def deviations(stages: Stages, labels: np.ndarray) -> pd.DataFrame:
+    """In each macrostate and overall, the weighted mean and the upper tail of the deviations
+
+        d_i = max_y |p(y | x_i) - the mean of p(y | x) over the macrostate of row i|,
+
+    where p is the fitted model and y runs over outcome bins and arms. An approximate partition
+    bounds them by ε, in the worst case or on average (Huang, Lu and Tolbert 2025, Section 3.3).
+    """
+    labels = labels[stages.training_rows]
+    weights = stages.task.weights
+    by_row = row_deviations(stages.probabilities(), labels, weights)
+    groups = {str(state + 1): labels == state for state in np.unique(labels)}
+    groups["all"] = np.ones(len(labels), bool)
+    return pd.DataFrame(
+        {
+            "macrostate": name,
+            "rows": int(members.sum()),
+            "average": np.average(by_row[members], weights=weights[members]),
+            "percentile_95": np.percentile(by_row[members], 95),
+            "worst": by_row[members].max(),
+        }
+        for name, members in groups.items()
     )
-    table = pd.DataFrame(rows, columns=["macrostate", "rows", "average", "percentile_95", "worst"])
-    return Report("How far members stray from their macrostate", table, (note,))
 
 
 def calibration(stages: Stages) -> pd.DataFrame:
-    """In each arm, outcome bins grouped by their held-out chance, and how often they came up."""
-    task, chances = stages.task, stages.conditional.held_out_chances
-    assert chances is not None
-    sample, classes, parts = stages.sample.take(stages.training_rows), task.classes, []
-    chances = chances.reshape(len(task), task.arms, -1, classes.width)[:, :, 0]
-    codes = classes.codes.reshape(len(task), task.arms, -1)[:, :, 0]
-    assigned = sample.instrument or sample.treatment
-    arms = [f"{assigned.name} = {one}" for one in assigned.levels or ()] if assigned else []
-    for arm, name in enumerate(arms or ["all rows"]):
-        own, predicted = task.arm == arm, chances[:, arm, : classes.sizes[0]]
-        cuts = np.quantile(predicted[own], np.linspace(0, 1, _CALIBRATION_GROUPS + 1)[1:-1])
-        group = np.searchsorted(cuts, predicted)
-        for at in np.unique(group[own]):
-            inside = group == at
-            hits, count = inside[np.arange(len(task)), codes[:, arm]], inside.sum(axis=1)
-            joint = group_ratios(
-                Moment(1.0 * hits, 1.0 * count), own - 1, 1, sample.sampling
-            ).with_vcov()
-            mean = np.average(predicted[own], weights=inside[own] * task.weights[own, None])
+    """The points of a reliability diagram for the first outcome, in each arm.
+
+    Every pair of a row and an outcome bin has a held-out predicted probability. In each decile of
+    those, `predicted` is their mean, and `observed` the share of pairs whose row fell in the bin.
+    A row's pairs are summed before its variance is taken, because they are dependent.
+    """
+    task, classes = stages.task, stages.task.classes
+    sample = stages.sample.take(stages.training_rows)
+    held_out = stages.conditional.held_out_chances
+    assert held_out is not None
+    # The third axis is the outcome.
+    held_out = held_out.reshape(len(task), task.arms, -1, classes.width)[:, :, 0]
+    observed_bins = classes.codes.reshape(len(task), task.arms, -1)[:, :, 0]
+    if sample.treatment is None:
+        arms = ["all rows"]
+    else:
+        factor = sample.assigned_factor
+        arms = [f"{factor.name} = {level}" for level in factor.levels or ()]
+
+    shares_below_cuts = np.linspace(0, 1, _CALIBRATION_GROUPS + 1)[1:-1]
+    points = []
+    for arm, name in enumerate(arms):
+        in_arm = task.arm == arm
+        predicted = held_out[:, arm, : classes.sizes[0]]
+        deciles = np.searchsorted(np.quantile(predicted[in_arm], shares_below_cuts), predicted)
+        for decile in np.unique(deciles[in_arm]):
+            in_decile = deciles == decile  # rows by bins
+            hits = in_decile[np.arange(len(task)), observed_bins[:, arm]]
+            pairs = in_decile.sum(axis=1)
+            moment = Moment(hits.astype(float), pairs.astype(float))
+            observed = group_ratios(moment, np.where(in_arm, 0, -1), 1, sample.sampling)
+            pair_weights = in_decile[in_arm] * task.weights[in_arm, None]
+            mean = np.average(predicted[in_arm], weights=pair_weights)
             label = pd.DataFrame({"arm": [name], "predicted": mean})
-            parts.append(proportion_table(joint, label, count[own].sum(keepdims=True), 0.95))
-    return pd.concat(parts, ignore_index=True).rename(columns={"estimate": "observed"})
+            size = pairs[in_arm].sum(keepdims=True)
+            points.append(proportion_table(observed.with_vcov(), label, size, _CALIBRATION_LEVEL))
+    return pd.concat(points, ignore_index=True).rename(columns={"estimate": "observed"})
 
 
-def within_test(halves: Halves, groups: np.ndarray | None) -> HypothesisTest:
-    """The groups get their held-out rows' own shares, which no model of noise can beat."""
+def within_test(halves: Halves, groups: np.ndarray | None) -> Statistic:
+    """That Y is independent of X given its group: by default, its macrostate.
+
+    A one-sided t test of the mean over held-out rows of the log likelihood ratio
+
+        log p(y_i | x_i) - log q(y_i | g_i),
+
+    averaged over the two halves. p is a model of the other half, and q holds each group's shares
+    among the held-out rows themselves. Those maximise the likelihood under the null, as in the
+    split likelihood ratio of Wasserman, Ramdas and Balakrishnan (2020), so the test is
+    conservative. Referring that ratio to a t distribution is this package's own.
+    """
     stages = Stages(halves.sample, halves.settings)
-    task, rng = stages.task, stream(halves.settings.seed, "within")
+    task, classes = stages.task, stages.task.classes
+    rng = stream(halves.settings.seed, "within")
 
-    def one_half(at: int) -> InfluenceEstimate:
-        held_out = halves.models[at].held_out
-        labels = halves.labels[at] if groups is None else groups[halves.rows]
-        model = fit_conditional(
-            task.take(np.flatnonzero(~held_out)), stages.distribution_options, rng
+    def log_likelihood_ratio(half: Half, macrostates: np.ndarray) -> InfluenceEstimate:
+        labels = macrostates if groups is None else groups[halves.rows]
+        training = task.take(np.flatnonzero(~half.held_out))
+        model = fit_conditional(training, stages.distribution_options, rng)
+        by_row = probabilities(model.predictor, task.features).reshape(len(task), -1, classes.width)
+        by_group = group_distributions(
+            task, labels, labels.max() + 1, half.held_out, _NEGLIGIBLE_PRIOR_ROWS
         )
-        chances = probabilities(model.predictor, task.features)
-        full = task.classes.log_likelihood(chances.reshape(len(task), -1, task.classes.width))
-        grouped = task.classes.log_likelihood(_distributions(task, labels, held_out, 1e-6)[labels])
-        return _mean(full - grouped, held_out, halves.sample)
+        ratio = classes.log_likelihood(by_row) - classes.log_likelihood(by_group[labels])
+        return weighted_mean(ratio, halves.sample.sampling, among=half.held_out)
 
-    what = "macrostates" if groups is None else "these groups"
-    null = f"within {what}, the covariates predict the outcome no further"
-    test = HypothesisTest.of(null, one_sided_test(average(map(one_half, (0, 1)))))
-    return replace(test, notes=() if test.withheld else (halves.note,))
-
-
-def importance(halves: Halves, by_pair: bool, level: float) -> Importance:
-    """What is lost on held-out rows when one covariate is shuffled among them."""
-    task, k = Stages(halves.sample, halves.settings).task, halves.k
-    pairs = list(combinations(range(k), 2)) if by_pair else [(0, k)]
-    covariates, rng = halves.sample.covariates, stream(halves.settings.seed, "importance")
-    most = int(np.clip(_SHUFFLED_CELLS / len(covariates) ** 2, 1_500, 15_000))
-    parts = []
-    for half, labels in zip(halves.models, halves.labels, strict=True):
-        rows = np.flatnonzero(half.held_out)
-        rows = rows[scatter(len(rows), most)]
-        classes = task.classes.take(rows)
-        known = _distributions(task, labels, ~half.held_out, 5, k)
-        evidence = np.column_stack([classes.log_likelihood(one[None]) for one in known])
-        parts.append(
-            (half, halves.sample.take(rows), labels[rows], evidence, rng.permutation(len(rows)))
-        )
-
-    def of_covariate(at: int) -> pd.DataFrame:
-        losses, moved = [], []
-        for half, sample, before, evidence, shuffle in parts:
-            columns = list(sample.covariates)
-            columns[at] = columns[at].take(shuffle)
-            after, everyone = half.label(columns), np.arange(len(sample))
-            loss = evidence[everyone, before] - evidence[everyone, after]
-            low, high = np.minimum(before, after), np.maximum(before, after)
-            moves = [(low == a) & (high == b) if by_pair else low < high for a, b in pairs]
-            losses.append([_mean(loss * move, everyone >= 0, sample) for move in moves])
-            moved.append([np.average(move, weights=sample.weights) for move in moves])
-        label = pd.DataFrame({"covariate": [covariates[at].name]})
-        joints = (replace(average(both), withheld=(None,)) for both in zip(*losses, strict=True))
-        with np.errstate(invalid="ignore", divide="ignore"):  # an unused covariate loses exactly 0
-            table = pd.concat([estimate_table(one, label, level) for one in joints])
-        table = table[["covariate", "estimate", "conf_low", "conf_high"]]
-        if by_pair:
-            table.insert(0, "pair", [f"{a + 1} and {b + 1}" for a, b in pairs])
-        return table.rename(columns={"estimate": "importance"}).assign(moved=np.mean(moved, axis=0))
-
-    table = pd.concat(in_threads(of_covariate, range(len(covariates))), ignore_index=True)
-    order = np.lexsort([-table["importance"], np.arange(len(table)) % len(pairs)])
-    note = (
-        "importance is the information about the outcome, in nats a row, that the macrostates lose"
-        " when the covariate is shuffled; moved is the share of rows that then change macrostate."
-        " Correlated covariates share their credit."
-    )
-    title = "Which covariates define the macrostates"
-    return Importance(
-        title, table.iloc[order].reset_index(drop=True), (note, halves.note), level=level
-    )
-
-
-def _distributions(
-    task: Task, labels: np.ndarray, rows: np.ndarray, prior_rows: float, k: int = 0
-) -> np.ndarray:
-    counts = task.classes.counts(labels, k or labels.max() + 1, task.weights * rows)
-    counts = counts + prior_rows * task.classes.shares(task.weights)
-    return counts / counts.sum(axis=-1, keepdims=True)
-
-
-def _mean(values: np.ndarray, rows: np.ndarray, sample: Sample) -> InfluenceEstimate:
-    return group_ratios(Moment(values, np.ones(len(values))), rows - 1, 1, sample.sampling)
+    return one_sided_test(average(map(log_likelihood_ratio, halves.models, halves.labels)))

@@ -1,4 +1,7 @@
-"""Macrostates learned on each half of the rows, for questions that the other half answers."""
+"""Two-fold cross-fitting: macrostates learned on each half of the rows, to evaluate on the other.
+
+A statistic is computed on each held-out half, and `infer.covariance.average` combines the two.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -15,7 +18,8 @@ from cflstat.learn.model import Grouping
 from cflstat.macrostates.records import Settings
 from cflstat.macrostates.stages import Stages
 
-# More rows than this would narrow no interval that matters, and only take longer.
+# Bounds the time of the refits. At this size a share of one half's rows has a standard error
+# under 0.003, so further rows would add little.
 MOST_ROWS = 60_000
 
 
@@ -33,33 +37,55 @@ class Half:
 
 @dataclass(frozen=True, eq=False)
 class Halves:
-    """`sample` is the fit's at `rows`; `labels` is halves by rows, under each half's model."""
+    """`sample` holds these `rows` of the fit's `total_rows`.
+
+    `labels` is halves by rows: every row's macrostate under each of the two `models`.
+    """
 
     rows: np.ndarray
+    total_rows: int
     sample: Sample
     settings: Settings
     models: tuple[Half, ...]
     labels: np.ndarray
     k: int
-    note: str
 
 
 def split_in_halves(sample: Sample, settings: Settings, labels: np.ndarray) -> Halves:
-    """`settings` must fix k."""
+    """Split by whole units, balanced over arms. `labels` are final, and `settings` must fix k."""
     rows = scatter(len(sample), MOST_ROWS)
-    some, k = sample.take(rows), int(settings.options.k or 1)
-    side = deal_covering(some.units, some.assigned, 2, stream(settings.seed, "halves"))
-    models = tuple(learn_half(some, settings, labels[rows], side == one) for one in (0, 1))
-    note = "Each half of the rows is judged by what was learned from the other half."
-    note += f" {len(rows):,} rows drawn at random are used." * (len(rows) < len(sample))
-    found = np.array([half.label(some.covariates) for half in models])
-    return Halves(rows, some, settings, models, found, k, note)
+    subsample = sample.take(rows)
+    folds = deal_covering(subsample.units, subsample.assigned, 2, stream(settings.seed, "halves"))
+    models = tuple(learn_half(subsample, settings, labels[rows], folds == fold) for fold in (0, 1))
+    return Halves(
+        rows=rows,
+        total_rows=len(sample),
+        sample=subsample,
+        settings=settings,
+        models=models,
+        labels=np.array([half.label(subsample.covariates) for half in models]),
+        k=_fixed_k(settings),
+    )
 
 
-def learn_half(sample: Sample, settings: Settings, final: np.ndarray, held_out: np.ndarray) -> Half:
+def learn_half(
+    sample: Sample, settings: Settings, final_labels: np.ndarray, held_out: np.ndarray
+) -> Half:
+    """Learn macrostates without the `held_out` rows.
+
+    They are numbered to agree with `final_labels` on as many training rows as possible, which is
+    a linear assignment problem on the confusion matrix.
+    """
+    k = _fixed_k(settings)
     stages = Stages(sample.take(np.flatnonzero(~held_out)), settings)
-    grouping, k = stages.macrostates().grouping, int(settings.options.k or 1)
-    both = np.bincount(grouping.label(stages.features) * k + final[~held_out], minlength=k * k)
-    names = linear_sum_assignment(both.reshape(k, k), maximize=True)[1]
-    renamed = replace(grouping, partition=grouping.partition.renamed(names))
-    return Half(held_out, stages.encoder, renamed)
+    grouping = stages.macrostates().grouping
+    cells = grouping.label(stages.features) * k + final_labels[~held_out]
+    confusion = np.bincount(cells, minlength=k * k).reshape(k, k)
+    _, numbers = linear_sum_assignment(confusion, maximize=True)
+    renumbered = replace(grouping, partition=grouping.partition.renamed(numbers))
+    return Half(held_out, stages.encoder, renumbered)
+
+
+def _fixed_k(settings: Settings) -> int:
+    assert settings.options.k is not None
+    return int(settings.options.k)

@@ -1,7 +1,9 @@
-"""Macrostates of the outcome.
+"""Macrostates of the outcome, and how they relate to those of the causes.
 
-Every cause macrostate bears alike on two outcome values exactly when both give the same
-P(cause macrostate | outcome). So these are learned as cause macrostates are, in reverse.
+Chalupka, Eberhardt and Perona (2017) join outcome values y and y' if P(y | x) = P(y' | x) for
+every x. Here they are joined if the two are proportional across the cause macrostates m, so that
+how common a value is does not matter. By Bayes' rule that is P(m | y) = P(m | y'), so outcome
+macrostates are learned as cause macrostates are, with the two sides exchanged.
 """
 
 from dataclasses import dataclass, replace
@@ -14,8 +16,8 @@ from cflstat._base.errors import CflstatError
 from cflstat._base.folds import scatter
 from cflstat._base.limits import MAX_OUTCOME_LEVELS
 from cflstat._base.spelling import arg
-from cflstat.coarsening.halves import MOST_ROWS, Halves, learn_half
-from cflstat.coarsening.regularity import regularity
+from cflstat.coarsening.halves import MOST_ROWS, Half, Halves, learn_half
+from cflstat.coarsening.regularity import regularity_table
 from cflstat.data.column import Column
 from cflstat.data.sample import Sample
 from cflstat.infer.covariance import InfluenceEstimate, average, stack
@@ -26,14 +28,19 @@ from cflstat.learn.task import Options
 from cflstat.macrostates.describe import summarise_rules
 from cflstat.macrostates.records import RuleTable, Settings
 from cflstat.macrostates.stages import Stages
-from cflstat.report.results import Report
 
-_CELLS_A_MACROSTATE = 4
+# The columns of a block whose regularity is measured. More would resolve an outcome macrostate
+# more finely, but leave fewer rows to estimate each one's probability.
+_MOST_CELLS = 4
 
 
 @dataclass(frozen=True, eq=False)
 class OutcomePartition:
-    """`reverse` has the outcomes as its covariates, and `settings` learn from it."""
+    """`labels` gives each row's outcome macrostate, from 0.
+
+    `reverse` is the sample with the outcomes as its covariates and the cause macrostate as its
+    outcome. `settings` learn as many outcome macrostates again from such a sample.
+    """
 
     reverse: Sample
     settings: Settings
@@ -43,6 +50,11 @@ class OutcomePartition:
     def k(self) -> int:
         return int(self.labels.max()) + 1
 
+    @property
+    def most_cells(self) -> int:
+        """Into how many cells `pair_regularity` may cut each outcome macrostate."""
+        return min(_MOST_CELLS, MAX_OUTCOME_LEVELS // self.k)
+
     def rules(self) -> RuleTable:
         return summarise_rules(self.reverse, self.labels)
 
@@ -50,76 +62,104 @@ class OutcomePartition:
 def learn_outcome_partition(
     sample: Sample, settings: Settings, causes: np.ndarray, k: int | None
 ) -> OutcomePartition:
+    """Cluster the outcomes by P(cause macrostate | outcome), into k groups or as the data say."""
     if not causes.any():
         raise CflstatError(
-            "One cause macrostate bears alike on every outcome, so they form one macrostate too."
-            " Refit with k of 2 or more."
+            "With one cause macrostate, the outcomes form one macrostate too. Refit with"
+            f" {arg('k', 2)} or more."
         )
-    reverse = replace(sample, outcomes=(_factor(causes),), covariates=sample.outcomes)
-    settings = _plain(settings, k)
-    stages = Stages(reverse, settings)
+    reverse = _reversed(sample, causes)
+    stages = Stages(reverse, _default_learner(settings, k))
     grouping = stages.macrostates().grouping
     if k is not None and grouping.k < k:
         raise CflstatError(
             f"{arg('k', k)} is too many: the outcomes differ in only {grouping.k} ways. Use"
             f" {arg('k', grouping.k)}."
         )
-    return OutcomePartition(reverse, _plain(settings, grouping.k), grouping.label(stages.features))
+    labels = grouping.label(stages.features)
+    return OutcomePartition(reverse, _default_learner(settings, grouping.k), labels)
 
 
-def chance_table(
+def probability_table(
     outcomes: OutcomePartition, halves: Halves, level: float
 ) -> tuple[pd.DataFrame, np.ndarray]:
-    """P(outcome macrostate | cause macrostate) in each arm, and its covariance."""
-    sample, final = halves.sample, outcomes.labels[halves.rows]
-    arms, ones = sample.arms or ("",), np.ones(len(sample))
+    """P(outcome macrostate j | cause macrostate m, arm a) with intervals, and the vcov.
 
-    def one_half(at: int) -> InfluenceEstimate:
-        held_out, causes = halves.models[at].held_out, halves.labels[at]
-        reverse = replace(sample, outcomes=(_factor(causes),), covariates=sample.outcomes)
-        effects = learn_half(reverse, outcomes.settings, final, held_out).label(sample.outcomes)
-        cells, count = np.where(held_out, causes * len(arms) + sample.arm, -1), halves.k * len(arms)
-        moments = (Moment(ones * (effects == one), ones) for one in range(outcomes.k))
-        return stack([group_ratios(moment, cells, count, sample.sampling) for moment in moments])
+        p(j | m, a) = sum_i w_i 1(J_i = j, M_i = m, A_i = a) / sum_i w_i 1(M_i = m, A_i = a)
 
+    Both partitions were chosen to make these probabilities differ, so on the same rows they would
+    differ too much. Each half of the rows is therefore labelled, on both sides, by models of the
+    other half, and the two estimates are averaged.
+    """
+    sample = halves.sample
+    arms = sample.arms or ("",)
+    strata = halves.k * len(arms)  # one for each cause macrostate and arm
+    final_labels = outcomes.labels[halves.rows]
+    ones = np.ones(len(sample))
+
+    def on_held_out(half: Half, causes: np.ndarray) -> tuple[InfluenceEstimate, np.ndarray]:
+        model = learn_half(
+            _reversed(sample, causes), outcomes.settings, final_labels, half.held_out
+        )
+        labels = model.label(sample.outcomes)
+        stratum = np.where(half.held_out, causes * len(arms) + sample.arm, -1)
+        moments = (Moment((labels == state).astype(float), ones) for state in range(outcomes.k))
+        shares = stack([group_ratios(one, stratum, strata, sample.sampling) for one in moments])
+        return shares, np.bincount(stratum[half.held_out], minlength=strata)
+
+    estimates, rows = zip(*map(on_held_out, halves.models, halves.labels), strict=True)
+    # The estimates run over outcome macrostates and then strata; the table the other way round.
+    order = np.arange(outcomes.k * strata).reshape(outcomes.k, strata).T.ravel()
+    shares = average(estimates).take(order)
     index = pd.MultiIndex.from_product([range(1, outcomes.k + 1), range(1, halves.k + 1), arms])
-    labels = index.to_frame(False, ["outcome_macrostate", "macrostate", "arm"])
-    given = (
-        "macrostate " + labels["macrostate"].map(str) + ", arm " * bool(sample.arms) + labels["arm"]
-    )
-    labels.insert(0, "term", "P(" + labels["outcome_macrostate"].map(str) + " | " + given + ")")
-    order = np.arange(len(labels)).reshape(outcomes.k, -1).T.ravel()
-    cells = halves.labels * len(arms) + sample.arm
-    held_out = np.array([half.held_out for half in halves.models])
-    rows = np.bincount(cells[held_out], minlength=halves.k * len(arms)) / 2
-    joint = average(map(one_half, (0, 1))).take(order)
-    labels = labels.iloc[order].drop(columns=[] if sample.arms else "arm")
-    return proportion_table(joint, labels, np.repeat(rows, outcomes.k), level), joint.vcov
+    labels = index.to_frame(index=False, name=["outcome_macrostate", "macrostate", "arm"])
+    if not sample.arms:
+        labels = labels.drop(columns="arm")
+    # The vcov is that of one half, so the effective size is capped by one half's rows.
+    rows_per_half = np.repeat(np.mean(rows, axis=0), outcomes.k)
+    return proportion_table(shares, labels.iloc[order], rows_per_half, level), shares.vcov
 
 
 def pair_regularity(
     sample: Sample, outcomes: OutcomePartition, causes: np.ndarray, epsilon: float | None
-) -> Report:
-    """The vertices are the rows, and a few cells of each outcome macrostate."""
+) -> pd.DataFrame:
+    """The `regularity_table` of the estimated P(cell | row's covariates), averaged over arms.
+
+    This is the weighted graph of Huang, Lu and Tolbert (2025, Theorem 5). A single value of a
+    continuous outcome has no probability, so a few cells of each outcome macrostate stand in for
+    its values.
+    """
     rows = scatter(len(sample), MOST_ROWS)
-    sample, states = sample.take(rows), outcomes.labels[rows]
-    ranks = np.column_stack([rankdata(part.values) / len(rows) for part in sample.measures()])
-    most, cells = min(_CELLS_A_MACROSTATE, MAX_OUTCOME_LEVELS // outcomes.k), states * 0
-    for state in np.unique(states):
-        own = states == state
-        cells[own] = cluster(ranks[own], sample.weights[own], most).label(ranks[own])
-    kept, cells = np.unique(states * most + cells, return_inverse=True)
+    sample = sample.take(rows)
+    cells, state_of_cell = _outcome_cells(sample, outcomes.labels[rows], outcomes.most_cells)
     stages = Stages(replace(sample, outcomes=(_factor(cells),)), outcomes.settings)
-    chances = stages.probabilities().reshape(len(rows), -1, len(kept))
-    table = np.einsum("rac,a->rc", chances, stages.task.classes.head_weights).clip(0, 1)
-    found = regularity(table, causes[rows] + 1, kept // most + 1, epsilon=epsilon)
-    note = f"Weights are estimated chances of up to {most} cells within each outcome macrostate."
-    return replace(found, notes=(*found.notes, note))
+    by_arm = stages.probabilities().reshape(len(rows), -1, len(state_of_cell))
+    arm_shares = stages.task.classes.head_weights
+    p_cell_given_x = np.einsum("rac,a->rc", by_arm, arm_shares).clip(0, 1)
+    return regularity_table(p_cell_given_x, causes[rows] + 1, state_of_cell + 1, epsilon)
+
+
+def _outcome_cells(sample: Sample, states: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's cell and each cell's outcome macrostate, by k-means on the outcomes' ranks."""
+    ranks = np.column_stack([rankdata(one.values) / len(sample) for one in sample.measures()])
+    within_state = np.zeros_like(states)
+    for state in np.unique(states):
+        members = states == state
+        partition = cluster(ranks[members], sample.weights[members], most)
+        within_state[members] = partition.label(ranks[members])
+    occupied, cells = np.unique(states * most + within_state, return_inverse=True)
+    return cells, occupied // most
+
+
+def _reversed(sample: Sample, causes: np.ndarray) -> Sample:
+    return replace(sample, outcomes=(_factor(causes),), covariates=sample.outcomes)
 
 
 def _factor(labels: np.ndarray) -> Column:
     return Column("macrostate", labels.astype(float), tuple(map(str, range(labels.max() + 1))))
 
 
-def _plain(settings: Settings, k: int | None) -> Settings:
-    return replace(settings, options=Options(k, device=settings.options.device), target="outcome")
+def _default_learner(settings: Settings, k: int | None) -> Settings:
+    """The fit's learner, bins and partitioner were chosen for another problem, so none is kept."""
+    options = Options(k, device=settings.options.device)
+    return replace(settings, options=options, target="outcome", custom=())

@@ -163,31 +163,6 @@ def sensitivity(outcome_share: float, treatment_share: float) -> str:
     )
 
 
-def experiment_plan(total: int, margin: float, power: float) -> str:
-    return (
-        f"Impose each profile on that many rows chosen at random, {total:,} in all. Macrostates"
-        f" with equal effects will then all be shown equivalent, within {margin:g}, at least"
-        f" {power:.0%} of the time. `profiles` has every covariate."
-    )
-
-
-def equivalence(margin: float) -> str:
-    return (
-        f"A pair is equivalent only if every gap in cumulative probability is shown to be under"
-        f" {margin:g}. P-values are adjusted over the pairs by Holm's method."
-    )
-
-
-def unmerged(verdicts: list[str]) -> list[str]:
-    reasons = {
-        "untested": "The experiment misses a macrostate, or has under 10 rows of it. It stays"
-        " observational, and is merged with none.",
-        "undecided": "Some pairs are neither equivalent nor different, so they stay apart. More"
-        " rows may merge them.",
-    }
-    return [reason for verdict, reason in reasons.items() if verdict in verdicts]
-
-
 def arms(treatment: str | None, names: Sequence[str]) -> str:
     """For a table that speaks only of treated and control rows."""
     return f"Contrast: {', '.join(f'{arm} - {names[0]}' for arm in names[1:])} of {treatment}."

@@ -1,4 +1,8 @@
-"""What a fit can be asked about its partition. Each answer is delegated to `coarsening`."""
+"""What a fit can be asked about its partition.
+
+Each function checks its options, has `coarsening` compute, and adds the words of `report`.
+`coarsening` loads torch, so it is imported only when a question needs it.
+"""
 
 from dataclasses import replace
 from functools import partial
@@ -18,8 +22,7 @@ from cflstat.data.groups import read_groups
 from cflstat.data.sample import build_sample
 from cflstat.data.study import describe_study
 from cflstat.data.table import Table, unused_name
-from cflstat.report import wording
-from cflstat.report.reasons import worded
+from cflstat.report import coarsening as words
 from cflstat.report.results import (
     CausalMacrostates,
     ExperimentPlan,
@@ -33,23 +36,29 @@ from cflstat.report.results import (
 if TYPE_CHECKING:
     from cflstat.coarsening.outcomes import OutcomePartition
 
+# More groups than this are probably an id, each of whose groups fits its own rows perfectly.
+_MOST_WITHIN_GROUPS = 20 * MAX_K
+# For each macrostate: a plan with more is no longer a short list of things to impose.
+_MOST_PROFILES = 100
+_MOST_PRINTED_COVARIATES = 8
+
 
 def outcome_macrostates(fit: FitState, k: int | str | None, level: float) -> OutcomeMacrostates:
-    from cflstat.coarsening.outcomes import chance_table
+    from cflstat.coarsening.outcomes import probability_table
 
     level = fraction("level", level)
     with one_thread():
-        found = _outcome_partition(fit, k)
-        table, covariance = chance_table(found, fit.halves, level)
-        rules = Rules.of(found.rules(), "Outcome macrostates in words")
+        partition = _outcome_partition(fit, k)
+        table, vcov = probability_table(partition, fit.halves, level)
+        rules = Rules.of(partition.rules(), words.OUTCOME_RULES_TITLE)
     return OutcomeMacrostates(
-        "Chance of each outcome macrostate in each cause macrostate",
-        worded(table),
-        (fit.halves.note,),
+        words.OUTCOMES_TITLE,
+        words.worded_probabilities(table),
+        (_cross_fitting_note(fit),),
         level=level,
-        _covariance=covariance,
-        k=found.k,
-        labels=fit.per_row(found.labels, "outcome_macrostate"),
+        _covariance=vcov,
+        k=partition.k,
+        labels=fit.per_row(partition.labels, "outcome_macrostate"),
         rules=rules,
     )
 
@@ -58,74 +67,85 @@ def deviations(fit: FitState) -> Report:
     from cflstat.coarsening import approximate
 
     with one_thread():
-        return approximate.deviations(fit.stages, fit.labels)
+        table = approximate.deviations(fit.stages, fit.labels)
+    return Report(words.DEVIATIONS_TITLE, table, (words.DEVIATIONS,))
 
 
 def regularity(fit: FitState, k: int | str | None, epsilon: float | None) -> Report:
     from cflstat.coarsening.outcomes import pair_regularity
 
+    if epsilon is not None:
+        epsilon = fraction("epsilon", epsilon)
     with one_thread():
-        found = _outcome_partition(fit, k)
-        return pair_regularity(fit.rows.sample, found, fit.labels, epsilon)
+        partition = _outcome_partition(fit, k)
+        bounds = pair_regularity(fit.rows.sample, partition, fit.labels, epsilon)
+    notes = (words.REGULARITY, words.outcome_cells(partition.most_cells))
+    return Report(words.REGULARITY_TITLE, words.worded_regularity(bounds), notes)
 
 
 def within_test(fit: FitState, groups: Any, data: Any) -> HypothesisTest:
     from cflstat.coarsening import approximate
 
-    codes = None
     if groups is None:
         fit.check_data(data)
+        codes = None
     else:
-        table, formula = fit.table_or(data), fit.settings.formula
-        column = read_groups(groups, table, "groups")
-        provenance.refuse_final_labels(groups, table, formula.outcome_sources)
-        column = column.take(fit.rows.sample.rows).as_factor()
-        codes = column.codes + column.missing.any()  # missing is a group too
-        whole_number("The number of groups", codes.max() + 1, 1, 20 * MAX_K)
+        codes = _group_codes(fit, groups, data)
     with one_thread():
-        return approximate.within_test(fit.halves, codes)
+        statistic = approximate.within_test(fit.halves, codes)
+    test = HypothesisTest.of(words.within_null(given_groups=groups is not None), statistic)
+    if statistic.withheld is not None:
+        return test
+    return replace(test, notes=(*test.notes, _cross_fitting_note(fit)))
 
 
 def importance(fit: FitState, by_pair: bool, level: float) -> Importance:
-    from cflstat.coarsening import approximate
+    from cflstat.coarsening.importance import importance_table
 
     fit.require_several()
+    by_pair = true_or_false("by_pair", by_pair)
+    level = fraction("level", level)
     with one_thread():
-        return approximate.importance(
-            fit.halves, true_or_false("by_pair", by_pair), fraction("level", level)
-        )
+        table = importance_table(fit.halves, by_pair, level)
+    notes = (words.IMPORTANCE, _cross_fitting_note(fit))
+    return Importance(words.IMPORTANCE_TITLE, table, notes, level=level)
 
 
 def plan_experiment(
     fit: FitState, margin: float, profiles: int, power: float, level: float
 ) -> ExperimentPlan:
-    from cflstat.coarsening.experiment import events, rows_needed, typical_rows
+    from cflstat.coarsening.experiment import choose_profiles
 
     _require_observational(fit)
-    sample, count = fit.rows.sample, whole_number("profiles", profiles, 1, 100)
-    shares = [fraction(*one) for one in (("margin", margin), ("power", power), ("level", level))]
-    needed = rows_needed(fit.k, len(events(sample.outcomes)), *shares)
+    profiles = whole_number("profiles", profiles, 1, _MOST_PROFILES)
+    margin = fraction("margin", margin)
+    power = fraction("power", power)
+    level = fraction("level", level)
     with one_thread():
-        rows = typical_rows(fit.stages, fit.labels, count)
-    states = fit.labels[rows]
-    each = -(-needed // np.bincount(states)[states])
-    table = pd.DataFrame({"macrostate": states + 1, "row": sample.rows[rows], "assign": each})
-    if fit.table is None:
-        values = pd.DataFrame({c.name: c.take(rows).series() for c in sample.covariates})
-    else:
-        sources = fit.settings.formula.covariate_sources
-        taken = {name: fit.table.series(name).iloc[sample.rows[rows]] for name in sources}
-        values = pd.DataFrame({name: column.array for name, column in taken.items()})
-    added = {unused_name(name, values.columns): table[name] for name in ("macrostate", "assign")}
-    shown = table[["macrostate", "assign"]]
-    others = values.iloc[:, :8].rename(columns=lambda name: unused_name(name, shown.columns))
+        chosen = choose_profiles(
+            fit.stages,
+            fit.labels,
+            fit.k,
+            profiles=profiles,
+            margin=margin,
+            power=power,
+            level=level,
+        )
+
+    plan = pd.DataFrame({"macrostate": chosen.macrostates + 1, "assign": chosen.assigned})
+    covariates = _covariates_at(fit, chosen.rows)
+    # Where names clash, the printed table renames the covariate and `profiles` the plan's column.
+    printed = covariates.iloc[:, :_MOST_PRINTED_COVARIATES]
+    printed = printed.rename(columns=lambda name: unused_name(name, plan.columns))
+    added = {unused_name(name, covariates.columns): plan[name] for name in plan.columns}
+    total = int(chosen.assigned.sum())
     return ExperimentPlan(
-        "Profiles to intervene on",
-        shown.join(others),
-        (wording.experiment_plan(int(each.sum()), *shares[:2]),),
-        profiles=values.assign(**added),
-        rows=sample.rows[rows],
-        total=int(each.sum()),
+        words.PLAN_TITLE,
+        plan.join(printed),
+        (words.experiment_plan(total, margin, power),),
+        profiles=covariates.assign(**added),
+        rows=fit.rows.sample.rows[chosen.rows],
+        total=total,
     )
 
 
@@ -140,24 +160,32 @@ def causal_macrostates(
     from cflstat.coarsening.experiment import merge_equivalent
 
     _require_observational(fit)
-    margin, level = fraction("margin", margin), fraction("level", level)
-    table, formula = Table(experiment), fit.settings.formula
+    margin = fraction("margin", margin)
+    level = fraction("level", level)
+    table = Table(experiment)
     study = describe_study(table, cluster=cluster, weights=weights)
-    sample, account = build_sample(table, study, formula.outcome_columns(table), ())
-    labels = fit.label(table)[sample.rows]
-    groups, verdicts = merge_equivalent(sample, labels, fit.k, margin, level)
-    states = pd.RangeIndex(1, fit.k + 1, name="macrostate")
-    merged = pd.DataFrame({"macrostate": states, "causal_macrostate": groups + 1})
-    merged["rows"] = np.bincount(labels, minlength=fit.k)
-    own = None if fit.record.rows is None else groups[fit.labels]
+    sample, account = build_sample(table, study, fit.settings.formula.outcome_columns(table), ())
+    causal = merge_equivalent(sample, fit.label(table)[sample.rows], fit.k, margin, level)
+
+    merged = pd.DataFrame(
+        {
+            "macrostate": np.arange(1, fit.k + 1),
+            "causal_macrostate": causal.groups + 1,
+            "rows": causal.rows,
+        }
+    )
+    labels = None
+    if fit.record.rows is not None:
+        labels = fit.per_row(causal.groups[fit.labels], "causal_macrostate")
+    comparisons = words.worded_comparisons(causal.comparisons)
     return CausalMacrostates(
-        "Causal macrostates",
+        words.CAUSAL_TITLE,
         merged,
-        (f"Experiment's rows: {account}.", *wording.unmerged(verdicts["verdict"].to_list())),
-        k=int(groups.max()) + 1,
-        groups=groups + 1,
-        labels=None if own is None else fit.per_row(own, "causal_macrostate"),
-        comparisons=Report("Pairs of macrostates", verdicts, (wording.equivalence(margin),)),
+        (words.experiment_rows(account), *words.unmerged(set(causal.comparisons["verdict"]))),
+        k=causal.k,
+        groups=causal.groups + 1,
+        labels=labels,
+        comparisons=Report(words.COMPARISONS_TITLE, comparisons, (words.equivalence(margin),)),
         _observational=partial(members.predict, fit),
     )
 
@@ -167,10 +195,36 @@ def _outcome_partition(fit: FitState, k: object) -> OutcomePartition:
 
     size = None if k is None or k == "auto" else whole_number("k", k, 1, MAX_K)
     if size not in fit.outcome_partitions:
-        settings = replace(fit.settings, custom=())
-        found = learn_outcome_partition(fit.rows.sample, settings, fit.labels, size)
-        fit.outcome_partitions[size] = found
+        partition = learn_outcome_partition(fit.rows.sample, fit.settings, fit.labels, size)
+        fit.outcome_partitions[size] = partition
     return fit.outcome_partitions[size]
+
+
+def _cross_fitting_note(fit: FitState) -> str:
+    return words.cross_fitting(len(fit.halves.rows), fit.halves.total_rows)
+
+
+def _group_codes(fit: FitState, groups: Any, data: Any) -> np.ndarray:
+    """The user's group of each row used, from 0. Rows that lack one form a group too."""
+    table = fit.table_or(data)
+    column = read_groups(groups, table, "groups")
+    provenance.refuse_final_labels(groups, table, fit.settings.formula.outcome_sources)
+    column = column.take(fit.rows.sample.rows).as_factor()
+    codes = column.codes
+    if column.missing.any():
+        codes = codes + 1  # their code is -1
+    whole_number("The number of groups", codes.max() + 1, 1, _MOST_WITHIN_GROUPS)
+    return codes
+
+
+def _covariates_at(fit: FitState, rows: np.ndarray) -> pd.DataFrame:
+    """These rows of the sample, as the user's own columns or, in a loaded fit, as its terms."""
+    sample = fit.rows.sample
+    if fit.table is None:
+        return pd.DataFrame({one.name: one.take(rows).series() for one in sample.covariates})
+    names = fit.settings.formula.covariate_sources
+    positions = sample.rows[rows]
+    return pd.DataFrame({name: fit.table.series(name).iloc[positions].array for name in names})
 
 
 def _require_observational(fit: FitState) -> None:
