@@ -96,7 +96,7 @@ def described(measure, mean):
 
 # Each study, with the share of --runs that it gets.
 CASES = {
-    "conpartitioned images": (causal, 1),
+    "confounded images": (causal, 1),
     "50-column outcome": (outcomes, 0.1),
     "intervals of the outcome table": (coverage, 1),
     "within test, null, 2,000 rows": (within(2_000, 4, 0), 1),

@@ -1,4 +1,4 @@
-"""How well a fit's macrostates stand for their members, and its model for the outcome."""
+"""Checks of a fit: whether members resemble their macrostate, and its model is calibrated."""
 
 import numpy as np
 import pandas as pd
@@ -116,4 +116,5 @@ def within_test(halves: Halves, groups: np.ndarray | None) -> Statistic:
         ratio = classes.log_likelihood(by_row) - classes.log_likelihood(by_group[labels])
         return weighted_mean(ratio, halves.sample.sampling, among=half.held_out)
 
-    return one_sided_test(average(map(log_likelihood_ratio, halves.models, halves.labels)))
+    by_half = map(log_likelihood_ratio, halves.models, halves.labels, strict=True)
+    return one_sided_test(average(by_half))

@@ -88,4 +88,4 @@ def learn_half(
 
 def _fixed_k(settings: Settings) -> int:
     assert settings.options.k is not None
-    return int(settings.options.k)
+    return settings.options.k

@@ -107,7 +107,8 @@ def probability_table(
         shares = stack([group_ratios(one, stratum, strata, sample.sampling) for one in moments])
         return shares, np.bincount(stratum[half.held_out], minlength=strata)
 
-    estimates, rows = zip(*map(on_held_out, halves.models, halves.labels), strict=True)
+    by_half = map(on_held_out, halves.models, halves.labels, strict=True)
+    estimates, rows = zip(*by_half, strict=True)
     # The estimates run over outcome macrostates and then strata; the table the other way round.
     order = np.arange(outcomes.k * strata).reshape(outcomes.k, strata).T.ravel()
     shares = average(estimates).take(order)
@@ -161,5 +162,5 @@ def _factor(labels: np.ndarray) -> Column:
 
 def _default_learner(settings: Settings, k: int | None) -> Settings:
     """The fit's learner, bins and partitioner were chosen for another problem, so none is kept."""
-    options = Options(k, device=settings.options.device)
+    options = Options(k=k, device=settings.options.device)
     return replace(settings, options=options, target="outcome", custom=())

@@ -77,9 +77,9 @@ def rows_for_equivalence(k: int, events: int, margin: float, power: float, level
 
         n = 2 (1/4) (z_a + z_b)^2 / margin^2,  a = (1 - level) / m,  b = (1 - power) / (2 m E),
 
-    for m pairs and E events, where z_a is the upper normal quantile. This is the usual size for
-    two one-sided tests at a true difference of zero, with Bonferroni's bound on both errors and
-    the largest variance that a share can have, so it holds whatever the distributions.
+    for m pairs and E events, where z_a is the upper normal quantile. This is the usual normal
+    approximation for two one-sided tests at a true difference of zero, with Bonferroni's bound on
+    both errors and the largest variance that a share can have, whatever the distributions.
     """
     pairs = math.comb(k, 2)
     z_level = -special.ndtri((1 - level) / pairs)
@@ -114,7 +114,8 @@ def _absolute_differences(
 def _conditional_holm(p_value: np.ndarray) -> np.ndarray:
     """Holm's method on p / c, over the p-values under the threshold c. The others become 1.
 
-    This is the conditionalisation of Ellis, Pecanka and Goeman (2020).
+    This is the conditionalisation of Ellis, Pecanka and Goeman (2020). It is proved for
+    independent p-values, which those of pairs that share a group are not; hence a c so near 1.
     """
     below = p_value < _CONDITIONING_THRESHOLD
     adjusted = holm(np.where(below, p_value / _CONDITIONING_THRESHOLD, np.nan))

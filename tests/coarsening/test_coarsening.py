@@ -40,29 +40,29 @@ def test_causal_partitions_coarsen_the_others_in_random_models(seed):
     p_x = rng.random((2, 3))[:, confounding]
     p_z, p_x = rng.dirichlet([2, 2]), p_x / p_x.sum(axis=1, keepdims=True)
     p_y = rng.dirichlet(np.ones(3), (2, 3))[:, causal]
-    found = cs.exact_partitions(p_z, p_x, p_y)
-    assert found.coarsens("causal", "observational")
-    assert found.coarsens("confounding", "observational")
-    assert adjusted_rand_score(causal, found.causal) == 1
-    assert adjusted_rand_score(3 * causal + confounding, found.observational) == 1
+    result = cs.exact_partitions(p_z, p_x, p_y)
+    assert result.coarsens("causal", "observational")
+    assert result.coarsens("confounding", "observational")
+    assert adjusted_rand_score(causal, result.causal) == 1
+    assert adjusted_rand_score(3 * causal + confounding, result.observational) == 1
     joint = np.array([p_z[z] * p_x[z, 0] * p_y[z, 0] for z in (0, 1)]).sum(axis=0)
-    np.testing.assert_allclose(found.p_y_given_x[0], joint / joint.sum())
+    np.testing.assert_allclose(result.p_y_given_x[0], joint / joint.sum())
 
 
 def test_confounding_can_cancel_a_cause_exactly():
     ones = np.array([[0.35, 0.1], [0.6, 0.475]])  # both values of X show P(Y=1) = 0.4
-    found = cs.exact_partitions([0.5, 0.5], [[0.8, 0.2], [0.2, 0.8]], np.dstack([1 - ones, ones]))
-    assert (found.observational.tolist(), found.causal.tolist()) == ([1, 1], [1, 2])
-    assert not found.coarsens()
-    assert "does not coarsen" in str(found)
+    result = cs.exact_partitions([0.5, 0.5], [[0.8, 0.2], [0.2, 0.8]], np.dstack([1 - ones, ones]))
+    assert (result.observational.tolist(), result.causal.tolist()) == ([1, 1], [1, 2])
+    assert not result.coarsens()
+    assert "does not coarsen" in str(result)
 
 
 def test_a_binned_outcome_and_bad_probabilities():
     outcome = stats.norm(np.add.outer([0, 1], [0, 0, 2]))
     p_x = [[0.6, 0.2, 0.2], [0.2, 0.6, 0.2]]
-    found = cs.exact_partitions([0.5, 0.5], p_x, outcome, bins=[0, 1])
-    assert (found.observational.tolist(), found.causal.tolist()) == ([1, 2, 3], [1, 1, 2])
-    assert found.p_y_do_x[0, 0] == pytest.approx((0.5 + stats.norm.cdf(-1)) / 2)
+    result = cs.exact_partitions([0.5, 0.5], p_x, outcome, bins=[0, 1])
+    assert (result.observational.tolist(), result.causal.tolist()) == ([1, 2, 3], [1, 1, 2])
+    assert result.p_y_do_x[0, 0] == pytest.approx((0.5 + stats.norm.cdf(-1)) / 2)
     with pytest.raises(cs.CflstatError, match="p_z must sum to 1"):
         cs.exact_partitions([0.5, 0.6], p_x, outcome, bins=[0, 1])
 
@@ -133,11 +133,11 @@ def test_outcome_macrostates_pool_the_values_that_causes_treat_alike():
     rng = np.random.default_rng(0)
     x = rng.integers(4, size=3_000)
     y = 2 * (rng.random(3_000) < np.where(x > 1, 0.8, 0.25)) + rng.integers(2, size=3_000)
-    found = cs.cfl("y ~ x", pd.DataFrame({"x": x, "y": y})).outcome_macrostates()
-    assert found.labels.to_list() == (y // 2 + 1).tolist()
+    result = cs.cfl("y ~ x", pd.DataFrame({"x": x, "y": y})).outcome_macrostates()
+    assert result.labels.to_list() == (y // 2 + 1).tolist()
     shares = pd.crosstab(x > 1, y > 1, normalize="index").to_numpy().ravel()
-    np.testing.assert_allclose(found.estimate, shares, atol=0.005)
-    assert found.plot().axes[0].texts
+    np.testing.assert_allclose(result.estimate, shares, atol=0.005)
+    assert result.plot().axes[0].texts
 
 
 def test_images_with_a_torch_module_of_ones_own():
@@ -152,3 +152,12 @@ def test_images_with_a_torch_module_of_ones_own():
     learner = cs.CausalFeatureLearner(k=2, learner=module)
     labels = learner.fit(images, 2 * barred + rng.normal(size=1_500)).predict(images)
     assert adjusted_rand_score(barred, labels) > 0.9
+
+
+def test_regularity_is_undecided_only_between_its_bounds():
+    table = np.random.default_rng(0).random((30, 20))
+    lower, upper = cs.regularity(table).tidy().loc[0, ["lower", "upper"]]
+    assert lower < upper
+    epsilons = (lower / 2, (lower + upper) / 2, upper + 0.01)
+    verdicts = [cs.regularity(table, epsilon=one).tidy()["regular"].item() for one in epsilons]
+    assert verdicts == ["no", "undecided", "yes"]
