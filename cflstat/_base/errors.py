@@ -8,11 +8,31 @@ from cflstat._base.spelling import arg, literal
 
 
 class CflstatError(ValueError):
-    """Bad input. The message names the cause and the repair."""
+    """Bad input. The message names the cause and the repair. It is a `ValueError`.
+
+    Examples
+    --------
+    >>> import cflstat as cs
+    >>> try:
+    ...     cs.datasets.load("nws")
+    ... except cs.CflstatError as error:
+    ...     print(error)
+    name='nws' is not known. Choose from 'nsw', 'cps'. Did you mean 'nsw'?
+    """
 
 
 class CflstatWarning(UserWarning):
-    """The result stands, but something about the data deserves a look."""
+    """The result stands, but something about the data deserves a look. It is a `UserWarning`.
+
+    Examples
+    --------
+    To stop at any such warning:
+
+    >>> import warnings
+    >>> import cflstat as cs
+    >>> with warnings.catch_warnings(action="error", category=cs.CflstatWarning):
+    ...     fit = cs.cfl("re75 ~ re74 + age", cs.datasets.load("nsw"), k=2)
+    """
 
 
 def suggestion(word: object, known: Collection[str]) -> str:

@@ -48,35 +48,110 @@ def cfl(
 ) -> Fit:
     """Learn macrostates and, given a treatment, estimate and test its effect in each.
 
-    Args:
-        formula: As in R: "outcome ~ covariates".
-        data: A pandas, polars or Arrow table, which is never changed, or the result of `match`.
-            A Dask table or the path of a Parquet folder may be larger than memory.
-        treatment: The column of arms. Leave it out of the formula.
-        reference: The control arm, where its name or its code does not make that clear.
-        propensity: "estimate" assumes only that the covariates hold all confounders. "design"
-            says that assignment was random, with the arms' shares within `strata`. Or name a
-            column that holds each row's known chance of the arm that is not the `reference`.
-        strata: The column or columns within which treatment was assigned, pairs included.
-        cluster: Rows that share this column are split, resampled and counted together.
-            "a:b" crosses two columns.
-        weights: A column of sampling weights.
-        instrument: A two-valued column that shifts the treatment. Effects are on compliers.
-        absorb: Columns of fixed effects: the unit, then the time. "region:year" crosses two.
-        k: The number of macrostates. By default 3 with a treatment, else chosen from the data.
-        epsilon: In place of k: find the fewest macrostates whose members' chances of each outcome
-            bin stray from their macrostate's by at most this.
-        deviation: Whether `epsilon` bounds the "average" member or the "worst".
-        target: Group by the distribution of the "outcome", or by the predicted "effect".
-        bins: The number of outcome bins, or their edges.
-        binning: Equal "frequency", equal "width", or by "entropy".
-        learner: A scikit-learn classifier (distributions) or regressor (means only), or a
-            torch module that maps a batch of standardised covariates to features.
-        partitioner: "kmeans", "dbscan" or any scikit-learn clusterer.
-        seed: Fixes every result.
-        n_jobs: Processes for fitting a `learner`, and for `Fit.stability`.
-        device: "cpu", "cuda", or "auto" for a GPU where there is one.
-        progress: Show a bar: always, never, or by default only on long fits.
+    A macrostate is a group of rows whose covariates give the outcome the same distribution.
+
+    Parameters
+    ----------
+    formula : str
+        As in R: "outcome ~ covariates".
+    data : table or Match
+        A pandas, polars or Arrow table, which is never changed, or the result of `match`. A Dask
+        table or the path of a Parquet folder may be larger than memory.
+    treatment : str, optional
+        The column of arms. Leave it out of the formula.
+    reference : object, optional
+        The control arm, where its name or its code does not make that clear.
+    propensity : str, default "estimate"
+        "estimate" assumes only that the covariates hold all confounders. "design" says that
+        assignment was random, with the arms' shares within `strata`. Or name a column that holds
+        each row's known probability of the arm that is not the `reference`.
+    strata : str or sequence of str, optional
+        The column or columns within which treatment was assigned, pairs included.
+    cluster : str, optional
+        Rows that share this column are split, resampled and counted together. "a:b" crosses two
+        columns.
+    weights : str, optional
+        A column of sampling weights.
+    instrument : str, optional
+        A two-valued column that shifts the treatment. Effects are then on compliers.
+    absorb : str or sequence of str, optional
+        Columns of fixed effects: the unit, then the time. "region:year" crosses two.
+    k : int or "auto", optional
+        The number of macrostates. By default 3 with a treatment, else chosen from the data. With a
+        treatment it must be fixed beforehand: trying several and reporting the best is invalid.
+    epsilon : float, optional
+        In place of `k`: find the fewest macrostates whose members' probabilities of each outcome
+        bin stray from their macrostate's by at most this.
+    deviation : {"average", "worst"}, default "average"
+        Which member's deviation `epsilon` bounds.
+    target : {"outcome", "effect"}, default "outcome"
+        Group by the outcome's distribution, or by the predicted effect.
+    bins : int or sequence of float, optional
+        The number of outcome bins, or their edges. By default chosen from the data.
+    binning : {"frequency", "width", "entropy"}, default "frequency"
+        Bins of equal frequency, of equal width, or chosen by entropy.
+    learner : scikit-learn estimator or torch.nn.Module, optional
+        A classifier (distributions), a regressor (means only), or a module that maps a batch of
+        standardised covariates to features. By default an ensemble of small neural networks.
+    partitioner : {"kmeans", "dbscan"} or scikit-learn clusterer, default "kmeans"
+        What clusters the predictions.
+    seed : int, default 0
+        Fixes every result.
+    n_jobs : int, default 1
+        Processes for fitting a `learner`, and for `Fit.stability`. No result depends on it.
+    device : {"cpu", "cuda", "auto"}, default "cpu"
+        Where networks are trained. "auto" takes a GPU where there is one.
+    progress : bool, optional
+        Show a bar: always, never, or by default only on long fits.
+
+    Returns
+    -------
+    Fit
+        Print it for a summary. Its methods give the effects, tests and diagnostics.
+
+    Notes
+    -----
+    The outcome is cut into bins, and the learner estimates P(bin | x), in each arm if there is a
+    treatment. Rows are clustered by the Hellinger distance between those estimates, and the
+    macrostates are numbered by rising mean outcome. With target="effect" they are clustered and
+    numbered by their predicted effect instead.
+
+    Effects come from cross-fitted doubly robust scores: `Fit.ate` and `Fit.effects` give the
+    formulas. A fit has one estimand, which every table names. It is the ATE with a known
+    propensity, the overlap-weighted effect with an estimated one, the fixed-effects coefficient
+    with `absorb`, and the match's own after `match`. All assume that the covariates were fixed
+    before treatment, and that rows or clusters are independent.
+
+    References
+    ----------
+    Chalupka, K., Eberhardt, F. and Perona, P. (2017). Causal feature learning: an overview.
+    *Behaviormetrika*, 44, 137-164.
+
+    Chernozhukov, V., Chetverikov, D., Demirer, M., Duflo, E., Hansen, C., Newey, W. and Robins, J.
+    (2018). Double/debiased machine learning for treatment and structural parameters. *The
+    Econometrics Journal*, 21, C1-C68.
+
+    Huang, J., Lu, J. and Tolbert, A. W. (2025). Causal feature learning in the social sciences.
+    Preprint.
+
+    Examples
+    --------
+    Job training was assigned at random. Does its effect on earnings differ between kinds of men?
+
+    >>> import cflstat as cs
+    >>> nsw = cs.datasets.load("nsw")
+    >>> fit = cs.cfl("re78 ~ age + educ + re75", nsw, treatment="treat", propensity="design", k=2)
+    >>> fit.effects().tidy()[["term", "contrast", "estimand"]]
+               term contrast estimand
+    0  macrostate 1    1 - 0      ATE
+    1  macrostate 2    1 - 0      ATE
+    >>> round(fit.ate().estimate, -3)
+    2000.0
+
+    Without a treatment, the macrostates only describe the outcome.
+
+    >>> cs.cfl("re75 ~ re74 + age", nsw, k=2).profile().columns.to_list()
+    ['n', 'share', 're75', 're74', 'age']
     """
     design = {
         "treatment": treatment,

@@ -12,11 +12,35 @@ from cflstat.report.tables import write_table
 
 
 def table(result: Any, format: str | None = None, path: PathLike | None = None) -> str | None:
-    """A result, or a pandas table, as "markdown", "latex", "html", "text" or "word".
+    """A result as a table for a document.
 
-    Without `path` it returns the text. With one it writes the file, in the format of its ending.
-    A fit gives its effects, or its profile if it has no treatment; a match gives its balance.
-    LaTeX tables need the package booktabs.
+    Parameters
+    ----------
+    result : result of cflstat or pandas.DataFrame
+        A fit gives its effects, or its profile if it has no treatment. A match gives its balance.
+    format : {"markdown", "latex", "html", "text", "word"}, optional
+        By default that of the ending of `path` (.md, .tex, .html, .txt or .docx), or else
+        "markdown". LaTeX tables need the package booktabs.
+    path : str or path-like, optional
+        The file to write or replace. "word" needs one.
+
+    Returns
+    -------
+    str or None
+        The text, or None if it was written to `path`.
+
+    Examples
+    --------
+    >>> import cflstat as cs
+    >>> nsw = cs.datasets.load("nsw")
+    >>> print(cs.table(nsw.groupby("treat")[["age"]].max()))
+    | treat   |   age |
+    |:--------|------:|
+    | 0       |    55 |
+    | 1       |    48 |
+    >>> fit = cs.cfl("re78 ~ age + educ", nsw, treatment="treat", k=2)
+    >>> "toprule" in cs.table(fit, "latex")
+    True
     """
     if isinstance(result, pd.DataFrame):
         sheets = [plain(result.reset_index() if result.index.name else result)]

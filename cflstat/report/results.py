@@ -42,7 +42,25 @@ class Shown(ABC):
 
 class Plotted(ABC):
     def plot(self, *, ax: Any = None) -> Any:
-        """The result as a matplotlib figure."""
+        """Draw the result.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, optional
+            Where to draw. By default in a new figure.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+            The figure drawn in.
+
+        Examples
+        --------
+        >>> import cflstat as cs
+        >>> fit = cs.cfl("re78 ~ age + educ", cs.datasets.load("nsw"), treatment="treat", k=2)
+        >>> type(fit.effects().plot())
+        <class 'matplotlib.figure.Figure'>
+        """
         from cflstat.report.plots import draw  # loads matplotlib
 
         return draw(self.chart(), ax)
@@ -54,14 +72,42 @@ class Plotted(ABC):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Report(Shown):
-    """A table with a title and the notes needed to read it."""
+    """A table with a title and the notes needed to read it. Print it, or take `tidy`.
+
+    Attributes
+    ----------
+    title : str
+        What the table shows.
+    notes : tuple of str
+        The sentences printed under it.
+
+    Examples
+    --------
+    >>> import cflstat as cs
+    >>> fit = cs.cfl("re78 ~ age + educ", cs.datasets.load("nsw"), treatment="treat", k=2)
+    >>> fit.overlap().title
+    'Overlap'
+    """
 
     title: str
     _table: pd.DataFrame
     notes: tuple[str, ...] = ()
 
     def tidy(self) -> pd.DataFrame:
-        """The table, as a copy of the caller's own."""
+        """The table, unrounded.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A copy, which you may change. The function that gave the result lists its columns.
+
+        Examples
+        --------
+        >>> import cflstat as cs
+        >>> fit = cs.cfl("re78 ~ age + educ", cs.datasets.load("nsw"), treatment="treat", k=2)
+        >>> fit.balance().tidy().columns.to_list()
+        ['macrostate', 'contrast', 'covariate', 'difference', 'weighted_difference']
+        """
         return self._table.copy()
 
     def sheet(self, most: int | None = MOST_ROWS_SHOWN) -> Sheet:
@@ -90,7 +136,26 @@ def _column(name: str) -> Any:
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Estimates(Report, Plotted):
-    """Estimates with intervals at `level`. Where a number is missing, `withheld` says why."""
+    """Estimates with standard errors, t tests against zero and confidence intervals.
+
+    In `tidy`, `term` names each row, and `df` has its degrees of freedom. An effect also has its
+    `contrast` of arms and its `outcome`. Where a number is missing, `withheld` says why.
+
+    Attributes
+    ----------
+    estimate, std_error, statistic, p_value, conf_low, conf_high : float or numpy.ndarray
+        The table's columns of these names: a number if it has one row.
+    level : float
+        The intervals' confidence level.
+
+    Examples
+    --------
+    >>> import cflstat as cs
+    >>> fit = cs.cfl("re78 ~ age + educ", cs.datasets.load("nsw"), treatment="treat", k=2)
+    >>> overall = fit.ate(level=0.9)
+    >>> overall.conf_low < overall.estimate < overall.conf_high
+    True
+    """
 
     level: float
     _covariance: np.ndarray
@@ -108,6 +173,20 @@ class Estimates(Report, Plotted):
 
     @property
     def covariance(self) -> pd.DataFrame:
+        """The estimates' covariance matrix.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Terms by terms, in the order of `tidy`.
+
+        Examples
+        --------
+        >>> import cflstat as cs
+        >>> fit = cs.cfl("re78 ~ age + educ", cs.datasets.load("nsw"), treatment="treat", k=2)
+        >>> fit.effects(by="marr").covariance.columns.to_list()
+        ['marr=0', 'marr=1']
+        """
         terms = self._table["term"].to_list()
         return pd.DataFrame(self._covariance, terms, terms, copy=True)
 
@@ -120,7 +199,23 @@ class Estimates(Report, Plotted):
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Bootstrap(Estimates):
-    """`replicates` has a row for each draw that succeeded; `failed` counts the others."""
+    """Estimates with pointwise and simultaneous bootstrap intervals. The table has no `df`.
+
+    Attributes
+    ----------
+    replicates : numpy.ndarray
+        Draws by estimates, with a row for each draw that succeeded.
+    failed : int
+        The number of other draws.
+
+    Examples
+    --------
+    >>> import cflstat as cs
+    >>> fit = cs.cfl("re75 ~ re74 + age", cs.datasets.load("nsw"), k=2)
+    >>> resampled = fit.bootstrap(199, method="rows")
+    >>> len(resampled.replicates) + resampled.failed
+    199
+    """
 
     replicates: np.ndarray
     failed: int
@@ -128,12 +223,26 @@ class Bootstrap(Estimates):
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Rules(Report):
-    """`agreement` is the share of rows that the rules put in their own macrostate."""
+    """Macrostates in words. `Fit.rules` lists the columns.
+
+    Attributes
+    ----------
+    agreement : float
+        The share of rows that the rules put in their own macrostate.
+
+    Examples
+    --------
+    >>> import cflstat as cs
+    >>> fit = cs.cfl("re75 ~ re74 + age", cs.datasets.load("nsw"), k=2)
+    >>> fit.rules().agreement > 0.5
+    True
+    """
 
     agreement: float
 
     @classmethod
     def of(cls, rules: RuleTable, title: str = "Macrostates in words") -> Rules:
+        """The rules, with a note on their agreement."""
         note = wording.rules(rules.agreement, rules.undescribed)
         return cls(title, rules.table, (note,), agreement=rules.agreement)
 
@@ -143,7 +252,20 @@ class Rules(Report):
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Stability(Report, Plotted):
-    """`agreement` is the mean adjusted Rand index with the fit, for each kind of change."""
+    """How far macrostates move on refitting. `Fit.stability` lists the columns.
+
+    Attributes
+    ----------
+    agreement : dict of str to float
+        The mean adjusted Rand index with the fit, for each kind of change.
+
+    Examples
+    --------
+    >>> import cflstat as cs
+    >>> fit = cs.cfl("re75 ~ re74 + age", cs.datasets.load("nsw"), k=2)
+    >>> list(fit.stability(refits=1).agreement)
+    ['rows', 'seed', 'k']
+    """
 
     agreement: dict[str, float]
 
@@ -153,7 +275,23 @@ class Stability(Report, Plotted):
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Sweep(Report, Plotted):
-    """`labels` has a column for each k; `flows` follows rows from each k to the next."""
+    """The macrostates for several k. `Fit.sweep` lists the columns.
+
+    Attributes
+    ----------
+    labels : pandas.DataFrame
+        Each row's macrostate, with a column for each k.
+    flows : pandas.DataFrame
+        The `share` of all rows that go from `from_macrostate` at `from_k` to `macrostate` at the
+        next `k`.
+
+    Examples
+    --------
+    >>> import cflstat as cs
+    >>> fit = cs.cfl("re75 ~ re74 + age", cs.datasets.load("nsw"), k=2)
+    >>> fit.sweep([1, 2]).labels.shape
+    (445, 2)
+    """
 
     labels: pd.DataFrame
     flows: pd.DataFrame
@@ -164,7 +302,20 @@ class Sweep(Report, Plotted):
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Importance(Report, Plotted):
-    """Each covariate's importance, with intervals at `level`."""
+    """Each covariate's permutation importance. `Fit.importance` lists the columns.
+
+    Attributes
+    ----------
+    level : float
+        The intervals' confidence level.
+
+    Examples
+    --------
+    >>> import cflstat as cs
+    >>> fit = cs.cfl("re75 ~ re74 + age", cs.datasets.load("nsw"), k=2)
+    >>> fit.importance().tidy().columns.to_list()
+    ['covariate', 'importance', 'conf_low', 'conf_high', 'moved']
+    """
 
     level: float
 
@@ -174,7 +325,25 @@ class Importance(Report, Plotted):
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class OutcomeMacrostates(Estimates):
-    """`labels` describe each row's outcome. The table's own labels are held out."""
+    """The probability of each outcome macrostate in each macrostate. None is tested.
+
+    Attributes
+    ----------
+    k : int
+        The number of outcome macrostates.
+    labels : pandas.Series
+        That of each row's outcome, from 1. The table's own labels are held out.
+    rules : Rules
+        The outcome macrostates in words.
+
+    Examples
+    --------
+    >>> import cflstat as cs
+    >>> fit = cs.cfl("re75 ~ re74 + age", cs.datasets.load("nsw"), k=2)
+    >>> outcomes = fit.outcome_macrostates(k=2)
+    >>> outcomes.k, len(outcomes.labels)
+    (2, 445)
+    """
 
     k: int
     labels: pd.Series
@@ -189,7 +358,25 @@ class OutcomeMacrostates(Estimates):
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class ExperimentPlan(Report):
-    """`profiles` has the covariates of the data's `rows`, and how many rows to `assign` each."""
+    """Profiles to impose in an experiment. The table shows their first eight covariates.
+
+    Attributes
+    ----------
+    profiles : pandas.DataFrame
+        Each profile's covariates, its `macrostate`, and how many rows to `assign` to it.
+    rows : numpy.ndarray
+        The profiles' positions in the data, from 0.
+    total : int
+        The experiment's size.
+
+    Examples
+    --------
+    >>> import cflstat as cs
+    >>> fit = cs.cfl("re75 ~ re74 + age", cs.datasets.load("nsw"), k=2)
+    >>> plan = fit.plan_experiment()
+    >>> plan.total == int(plan.profiles["assign"].sum())
+    True
+    """
 
     profiles: pd.DataFrame
     rows: np.ndarray
@@ -198,7 +385,29 @@ class ExperimentPlan(Report):
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class CausalMacrostates(Report):
-    """`groups` gives each observational macrostate's causal one, and `labels` each row's."""
+    """Observational macrostates, merged where an experiment shows them to be equivalent.
+
+    Attributes
+    ----------
+    k : int
+        The number of causal macrostates.
+    groups : numpy.ndarray
+        Each observational macrostate's causal one, from 1.
+    labels : pandas.Series or None
+        Each fitted row's causal macrostate, if the fit has its rows.
+    comparisons : Report
+        For each `pair`: its `largest_gap` in probability, the adjusted `p_equivalence` and
+        `p_difference`, and the `verdict` "equivalent", "different", "undecided" or "untested".
+
+    Examples
+    --------
+    >>> import cflstat as cs
+    >>> nsw = cs.datasets.load("nsw")
+    >>> fit = cs.cfl("re75 ~ re74 + age", nsw, k=2)
+    >>> no_effect = fit.plan_experiment().profiles.merge(nsw["re75"], how="cross")
+    >>> fit.causal_macrostates(no_effect).comparisons.tidy()["verdict"].to_list()
+    ['equivalent']
+    """
 
     k: int
     groups: np.ndarray
@@ -207,7 +416,27 @@ class CausalMacrostates(Report):
     _observational: Callable[[Any], pd.Series]
 
     def predict(self, data: Any) -> pd.Series:
-        """The causal macrostate of each row of a table that has the covariates."""
+        """The causal macrostate of each row of a table that has the covariates.
+
+        Parameters
+        ----------
+        data : table
+            As for `Fit.predict`.
+
+        Returns
+        -------
+        pandas.Series
+            From 1 to `k`.
+
+        Examples
+        --------
+        >>> import cflstat as cs
+        >>> nsw = cs.datasets.load("nsw")
+        >>> fit = cs.cfl("re75 ~ re74 + age", nsw, k=2)
+        >>> no_effect = fit.plan_experiment().profiles.merge(nsw["re75"], how="cross")
+        >>> fit.causal_macrostates(no_effect).predict(nsw.head(3)).to_list()
+        [1, 1, 1]
+        """
         merged = dict(enumerate(self.groups.tolist(), 1))
         return self._observational(data).map(merged).astype("Int64").rename("causal_macrostate")
 
@@ -219,7 +448,28 @@ def coarsens(coarse: np.ndarray, fine: np.ndarray) -> bool:
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class ExactPartitions(Report):
-    """Each partition gives the class, from 1, of every value of X or (`outcome_`) of Y."""
+    """The partitions of a known discrete model, each as every value's class, from 1.
+
+    Attributes
+    ----------
+    observational, causal, confounding : numpy.ndarray
+        Values of X with equal P(Y | x), with equal P(Y | do(x)), and with equal P(x | Z).
+    outcome_observational, outcome_causal : numpy.ndarray
+        Values of Y with equal P(y | X), and with equal P(y | do(X)).
+    p_y_given_x, p_y_do_x : numpy.ndarray
+        P(y | x) and P(y | do(x)), indexed [x, y].
+
+    Examples
+    --------
+    Z drives both X and Y, and X does nothing.
+
+    >>> import cflstat as cs
+    >>> p_x = [[0.8, 0.2], [0.2, 0.8]]
+    >>> p_y = [[[0.9, 0.1], [0.9, 0.1]], [[0.3, 0.7], [0.3, 0.7]]]
+    >>> partitions = cs.exact_partitions([0.5, 0.5], p_x, p_y)
+    >>> partitions.observational.tolist(), partitions.causal.tolist()
+    ([1, 2], [1, 1])
+    """
 
     observational: np.ndarray
     causal: np.ndarray
@@ -230,7 +480,36 @@ class ExactPartitions(Report):
     p_y_do_x: np.ndarray
 
     def coarsens(self, coarse: str = "causal", fine: str = "observational") -> bool:
-        """Whether every class of the partition named `fine` lies within one of `coarse`."""
+        """Whether every class of one partition lies within one class of another.
+
+        Parameters
+        ----------
+        coarse : str, default "causal"
+            "observational", "causal" or "confounding". Or "outcome_observational" or
+            "outcome_causal".
+        fine : str, default "observational"
+            Another partition of the same variable.
+
+        Returns
+        -------
+        bool
+            True if `coarse` only merges classes of `fine`. By the causal coarsening theorem, the
+            defaults give True for almost every model.
+
+        References
+        ----------
+        Chalupka, K., Eberhardt, F. and Perona, P. (2017). Causal feature learning: an overview.
+        *Behaviormetrika*, 44, 137-164.
+
+        Examples
+        --------
+        >>> import cflstat as cs
+        >>> p_x = [[0.8, 0.2], [0.2, 0.8]]
+        >>> p_y = [[[0.9, 0.1], [0.9, 0.1]], [[0.3, 0.7], [0.3, 0.7]]]
+        >>> partitions = cs.exact_partitions([0.5, 0.5], p_x, p_y)
+        >>> partitions.coarsens(), partitions.coarsens("observational", "causal")
+        (True, False)
+        """
         sides = ["observational", "causal", "confounding"]
         if str(coarse).startswith("outcome_"):
             sides = ["outcome_observational", "outcome_causal"]
@@ -240,7 +519,20 @@ class ExactPartitions(Report):
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Balance(Report):
-    """`sizes` counts the rows behind the table, with their effective sample sizes."""
+    """Covariate balance before and after matching. `Match.balance` lists the columns.
+
+    Attributes
+    ----------
+    sizes : Report
+        The rows behind the table, with their effective sample sizes.
+
+    Examples
+    --------
+    >>> import cflstat as cs
+    >>> match = cs.match("treat ~ age + educ", cs.datasets.load("nsw"))
+    >>> match.balance().sizes.tidy().equals(match.account().tidy())
+    True
+    """
 
     sizes: Report
 
@@ -250,14 +542,50 @@ class Balance(Report):
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Bounds(Report):
-    """`tipping_point` is the least hidden bias that could make the result insignificant."""
+    """Rosenbaum's bounds: the least and greatest p-value (`p_low`, `p_high`) at each `gamma`.
+
+    Attributes
+    ----------
+    tipping_point : float
+        The least hidden bias, as an odds ratio, that could make the result insignificant.
+
+    Examples
+    --------
+    >>> import cflstat as cs
+    >>> match = cs.match("treat ~ age + educ", cs.datasets.load("nsw"))
+    >>> match.rosenbaum("re78").tidy().columns.to_list()
+    ['gamma', 'p_low', 'p_high']
+    """
 
     tipping_point: float
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class HypothesisTest(Shown):
-    """If the test could not be made, its numbers are NaN and `withheld` says why."""
+    """A test that states its null hypothesis.
+
+    Attributes
+    ----------
+    null : str
+        The null hypothesis, in words.
+    method : str
+        The statistic's name, such as "F".
+    statistic, p_value : float
+        Both are NaN if the test could not be made.
+    df : tuple of float
+        The reference distribution's degrees of freedom, if it has any.
+    withheld : str
+        Why the test could not be made, or else empty.
+    notes : tuple of str
+        The sentences printed under it.
+
+    Examples
+    --------
+    >>> import cflstat as cs
+    >>> fit = cs.cfl("re78 ~ age + educ", cs.datasets.load("nsw"), treatment="treat", k=2)
+    >>> fit.heterogeneity().null
+    'the average effect does not vary with the covariates'
+    """
 
     null: str
     method: str
@@ -269,6 +597,7 @@ class HypothesisTest(Shown):
 
     @staticmethod
     def of(null: str, test: Statistic) -> HypothesisTest:
+        """The test, with its reason and notes in words."""
         withheld, notes = reason_text(test.withheld), note_texts(test.notes)
         return HypothesisTest(null, test.method, test.value, test.p_value, test.df, withheld, notes)
 
@@ -285,21 +614,66 @@ class HypothesisTest(Shown):
         return [Sheet(null, notes=lines)]
 
     def tidy(self) -> pd.DataFrame:
-        """The test as a table of one row."""
+        """The test as a table.
+
+        Returns
+        -------
+        pandas.DataFrame
+            One row, with `null`, `method`, `statistic`, `p_value` and `withheld`.
+
+        Examples
+        --------
+        >>> import cflstat as cs
+        >>> fit = cs.cfl("re78 ~ age + educ", cs.datasets.load("nsw"), treatment="treat", k=2)
+        >>> fit.heterogeneity().tidy().shape
+        (1, 5)
+        """
         names = ("null", "method", "statistic", "p_value", "withheld")
         return pd.DataFrame({name: [getattr(self, name)] for name in names})
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class InteractionTest(HypothesisTest):
-    """The joint test, with the `coefficients` behind it and each group's `effects`."""
+    """The joint test that groups' effects are equal, as a `HypothesisTest` with its estimates.
+
+    Attributes
+    ----------
+    coefficients : Estimates
+        The coefficients behind the test.
+    effects : Estimates
+        Each group's effect.
+    nobs : int
+        The number of rows used.
+
+    Examples
+    --------
+    >>> import cflstat as cs
+    >>> fit = cs.cfl("re78 ~ age + educ", cs.datasets.load("nsw"), treatment="treat", k=2)
+    >>> test = fit.interaction_test()
+    >>> test.effects.estimate.shape, test.nobs
+    ((2,), 445)
+    """
 
     coefficients: Estimates
     effects: Estimates
     nobs: int
 
     def tidy(self) -> pd.DataFrame:
-        """The coefficient table."""
+        """The coefficient table.
+
+        Returns
+        -------
+        pandas.DataFrame
+            That of `coefficients`. The joint test is in `statistic`, `df` and `p_value` of the
+            result itself.
+
+        Examples
+        --------
+        >>> import cflstat as cs
+        >>> fit = cs.cfl("re78 ~ age + educ", cs.datasets.load("nsw"), treatment="treat", k=2)
+        >>> fit.interaction_test().tidy()["term"].to_list()
+        ['macrostate 1', 'macrostate 2 - 1']
+        """
         return self.coefficients.tidy()
 
     def sheets(self, most: int | None = None) -> list[Sheet]:
@@ -309,7 +683,23 @@ class InteractionTest(HypothesisTest):
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Validation(Estimates):
-    """Effects on fresh rows, with their `overall` effect and the test that they are equal."""
+    """The macrostates' effects on fresh rows. `Fit.validate` lists the columns.
+
+    Attributes
+    ----------
+    overall : Estimates
+        The fresh rows' overall effect.
+    interaction_test : HypothesisTest
+        The test that the effects on fresh rows are equal.
+
+    Examples
+    --------
+    >>> import cflstat as cs
+    >>> nsw = cs.datasets.load("nsw")
+    >>> fit = cs.cfl("re78 ~ age + educ", nsw[::2], treatment="treat", k=2)
+    >>> fit.validate(nsw[1::2]).overall.tidy()["term"].to_list()
+    ['overlap']
+    """
 
     overall: Estimates
     interaction_test: HypothesisTest
