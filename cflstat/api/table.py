@@ -38,7 +38,7 @@ def table(result: Any, format: str | None = None, path: PathLike | None = None) 
     |:--------|------:|
     | 0       |    55 |
     | 1       |    48 |
-    >>> fit = cs.cfl("re78 ~ age + educ", nsw, treatment="treat", k=2)
+    >>> fit = cs.cfl("re78 ~ age + educ", nsw, treatment="treat", propensity="design", k=2)
     >>> "toprule" in cs.table(fit, "latex")
     True
     """

@@ -57,7 +57,8 @@ class Plotted(ABC):
         Examples
         --------
         >>> import cflstat as cs
-        >>> fit = cs.cfl("re78 ~ age + educ", cs.datasets.load("nsw"), treatment="treat", k=2)
+        >>> nsw = cs.datasets.load("nsw")
+        >>> fit = cs.cfl("re78 ~ age + educ", nsw, treatment="treat", propensity="design", k=2)
         >>> type(fit.effects().plot())
         <class 'matplotlib.figure.Figure'>
         """
@@ -84,7 +85,8 @@ class Report(Shown):
     Examples
     --------
     >>> import cflstat as cs
-    >>> fit = cs.cfl("re78 ~ age + educ", cs.datasets.load("nsw"), treatment="treat", k=2)
+    >>> nsw = cs.datasets.load("nsw")
+    >>> fit = cs.cfl("re78 ~ age + educ", nsw, treatment="treat", propensity="design", k=2)
     >>> fit.overlap().title
     'Overlap'
     """
@@ -104,7 +106,8 @@ class Report(Shown):
         Examples
         --------
         >>> import cflstat as cs
-        >>> fit = cs.cfl("re78 ~ age + educ", cs.datasets.load("nsw"), treatment="treat", k=2)
+        >>> nsw = cs.datasets.load("nsw")
+        >>> fit = cs.cfl("re78 ~ age + educ", nsw, treatment="treat", propensity="design", k=2)
         >>> fit.balance().tidy().columns.to_list()
         ['macrostate', 'contrast', 'covariate', 'difference', 'weighted_difference']
         """
@@ -151,7 +154,8 @@ class Estimates(Report, Plotted):
     Examples
     --------
     >>> import cflstat as cs
-    >>> fit = cs.cfl("re78 ~ age + educ", cs.datasets.load("nsw"), treatment="treat", k=2)
+    >>> nsw = cs.datasets.load("nsw")
+    >>> fit = cs.cfl("re78 ~ age + educ", nsw, treatment="treat", propensity="design", k=2)
     >>> overall = fit.ate(level=0.9)
     >>> overall.conf_low < overall.estimate < overall.conf_high
     True
@@ -183,7 +187,8 @@ class Estimates(Report, Plotted):
         Examples
         --------
         >>> import cflstat as cs
-        >>> fit = cs.cfl("re78 ~ age + educ", cs.datasets.load("nsw"), treatment="treat", k=2)
+        >>> nsw = cs.datasets.load("nsw")
+        >>> fit = cs.cfl("re78 ~ age + educ", nsw, treatment="treat", propensity="design", k=2)
         >>> fit.effects(by="marr").covariance.columns.to_list()
         ['marr=0', 'marr=1']
         """
@@ -421,7 +426,7 @@ class CausalMacrostates(Report):
         Parameters
         ----------
         data : table
-            As for `Fit.predict`.
+            A pandas, polars or Arrow table.
 
         Returns
         -------
@@ -582,7 +587,8 @@ class HypothesisTest(Shown):
     Examples
     --------
     >>> import cflstat as cs
-    >>> fit = cs.cfl("re78 ~ age + educ", cs.datasets.load("nsw"), treatment="treat", k=2)
+    >>> nsw = cs.datasets.load("nsw")
+    >>> fit = cs.cfl("re78 ~ age + educ", nsw, treatment="treat", propensity="design", k=2)
     >>> fit.heterogeneity().null
     'the average effect does not vary with the covariates'
     """
@@ -624,7 +630,8 @@ class HypothesisTest(Shown):
         Examples
         --------
         >>> import cflstat as cs
-        >>> fit = cs.cfl("re78 ~ age + educ", cs.datasets.load("nsw"), treatment="treat", k=2)
+        >>> nsw = cs.datasets.load("nsw")
+        >>> fit = cs.cfl("re78 ~ age + educ", nsw, treatment="treat", propensity="design", k=2)
         >>> fit.heterogeneity().tidy().shape
         (1, 5)
         """
@@ -648,7 +655,8 @@ class InteractionTest(HypothesisTest):
     Examples
     --------
     >>> import cflstat as cs
-    >>> fit = cs.cfl("re78 ~ age + educ", cs.datasets.load("nsw"), treatment="treat", k=2)
+    >>> nsw = cs.datasets.load("nsw")
+    >>> fit = cs.cfl("re78 ~ age + educ", nsw, treatment="treat", propensity="design", k=2)
     >>> test = fit.interaction_test()
     >>> test.effects.estimate.shape, test.nobs
     ((2,), 445)
@@ -670,7 +678,8 @@ class InteractionTest(HypothesisTest):
         Examples
         --------
         >>> import cflstat as cs
-        >>> fit = cs.cfl("re78 ~ age + educ", cs.datasets.load("nsw"), treatment="treat", k=2)
+        >>> nsw = cs.datasets.load("nsw")
+        >>> fit = cs.cfl("re78 ~ age + educ", nsw, treatment="treat", propensity="design", k=2)
         >>> fit.interaction_test().tidy()["term"].to_list()
         ['macrostate 1', 'macrostate 2 - 1']
         """
@@ -696,9 +705,9 @@ class Validation(Estimates):
     --------
     >>> import cflstat as cs
     >>> nsw = cs.datasets.load("nsw")
-    >>> fit = cs.cfl("re78 ~ age + educ", nsw[::2], treatment="treat", k=2)
+    >>> fit = cs.cfl("re78 ~ age", nsw[::2], treatment="treat", propensity="design", k=2)
     >>> fit.validate(nsw[1::2]).overall.tidy()["term"].to_list()
-    ['overlap']
+    ['ATE']
     """
 
     overall: Estimates

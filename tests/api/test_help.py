@@ -1,6 +1,7 @@
 """The help of every public function, class and method is complete, and matches its signature."""
 
 import inspect
+from annotationlib import Format
 from collections.abc import Iterator
 from functools import cached_property
 
@@ -104,6 +105,11 @@ def help_of(name: str) -> NumpyDocString:
     return NumpyDocString(inspect.cleandoc(PUBLIC[name].__doc__ or ""))
 
 
+def signature_of(name: str) -> inspect.Signature:
+    """Annotations stay text, because some name types that only a type checker imports."""
+    return inspect.signature(PUBLIC[name], annotation_format=Format.STRING)
+
+
 def test_every_kind_of_public_object_is_checked():
     assert {"cfl", "graphs.entropy", "datasets.load", "Fit.effects", "Match.effect"} < {*FUNCTIONS}
     assert {"CausalFeatureLearner.transform", "Report.tidy", "Plotted.plot"} < {*FUNCTIONS}
@@ -121,14 +127,14 @@ def test_help_starts_with_a_summary(name):
 def test_help_describes_exactly_the_parameters(name):
     entries = help_of(name)["Parameters"]
     documented = [one.strip(" *") for entry in entries for one in entry.name.split(",")]
-    actual = [one for one in inspect.signature(PUBLIC[name]).parameters if one != "self"]
+    actual = [one for one in signature_of(name).parameters if one != "self"]
     assert documented == actual
     assert [entry.name for entry in entries if not (entry.type and entry.desc)] == []
 
 
 @pytest.mark.parametrize("name", FUNCTIONS)
 def test_help_says_what_is_returned(name):
-    returns_something = inspect.signature(PUBLIC[name]).return_annotation is not None
+    returns_something = signature_of(name).return_annotation != "None"
     assert bool(help_of(name)["Returns"]) == returns_something
 
 

@@ -39,17 +39,18 @@ class Fit(Shown):
     """Macrostates and, given a treatment, its effect in each. Made by `cfl` or `load_fit`.
 
     Print it for a summary. Macrostates are numbered from 1 to `k`. Methods that read further
-    columns take `data=` on a fit loaded from a file. A fit to a Dask table, or one saved without
-    its rows, refuses the questions that need rows.
+    columns take `data=` on a fit loaded from a file. A fit to a large Dask table, or one saved
+    without its rows, refuses the questions that need rows.
 
-    In the formulas, Y is the outcome, D the treatment, e(x) the propensity, and m_1(x) and m_0(x)
-    the outcome's means with and without treatment. Those of e, m_1 and m_0 that are estimated are
-    cross-fitted.
+    In the formulas, Y is the outcome, D the treatment, e(x) the propensity, m_1(x) and m_0(x) the
+    outcome's means with and without treatment, and m = e m_1 + (1 - e) m_0. The means are
+    cross-fitted, and so is e unless it is known.
 
     Examples
     --------
     >>> import cflstat as cs
-    >>> fit = cs.cfl("re78 ~ age + educ", cs.datasets.load("nsw"), treatment="treat", k=2)
+    >>> nsw = cs.datasets.load("nsw")
+    >>> fit = cs.cfl("re78 ~ age + educ", nsw, treatment="treat", propensity="design", k=2)
     >>> fit.k, fit.nobs
     (2, 445)
     >>> fit.effects().tidy()["term"].to_list()
@@ -295,7 +296,8 @@ class Fit(Shown):
         Examples
         --------
         >>> import cflstat as cs
-        >>> fit = cs.cfl("re78 ~ age + educ", cs.datasets.load("nsw"), treatment="treat", k=2)
+        >>> nsw = cs.datasets.load("nsw")
+        >>> fit = cs.cfl("re78 ~ age + educ", nsw, treatment="treat", propensity="design", k=2)
         >>> fit.effects().estimate.shape
         (2,)
 
@@ -347,7 +349,7 @@ class Fit(Shown):
         Notes
         -----
         The ATE is the mean of the doubly robust (AIPW) score, and the overlap-weighted effect is
-        Robinson's regression of residuals, with m = e m_1 + (1 - e) m_0::
+        Robinson's regression of residuals::
 
             score = m_1 - m_0 + D (Y - m_1) / e - (1 - D) (Y - m_0) / (1 - e)
             overlap effect = sum (D - e) (Y - m) / sum (D - e)^2
@@ -403,7 +405,7 @@ class Fit(Shown):
         --------
         >>> import cflstat as cs
         >>> nsw = cs.datasets.load("nsw")
-        >>> fit = cs.cfl("re78 ~ age + educ", nsw[::2], treatment="treat", k=2)
+        >>> fit = cs.cfl("re78 ~ age", nsw[::2], treatment="treat", propensity="design", k=2)
         >>> int(fit.validate(nsw[1::2]).tidy()["n"].sum())
         222
         """
@@ -431,7 +433,8 @@ class Fit(Shown):
         Examples
         --------
         >>> import cflstat as cs
-        >>> fit = cs.cfl("re78 ~ age + educ", cs.datasets.load("nsw"), treatment="treat", k=2)
+        >>> nsw = cs.datasets.load("nsw")
+        >>> fit = cs.cfl("re78 ~ age + educ", nsw, treatment="treat", propensity="design", k=2)
         >>> round(float(fit.scores["1 - 0"].mean()) / fit.ate("ATE").estimate, 6)
         1.0
         """
@@ -449,7 +452,8 @@ class Fit(Shown):
         Examples
         --------
         >>> import cflstat as cs
-        >>> fit = cs.cfl("re78 ~ age + educ", cs.datasets.load("nsw"), treatment="treat", k=2)
+        >>> nsw = cs.datasets.load("nsw")
+        >>> fit = cs.cfl("re78 ~ age + educ", nsw, treatment="treat", propensity="design", k=2)
         >>> fit.membership.sum().round(6).to_list()
         [1.0, 1.0]
         """
@@ -471,7 +475,8 @@ class Fit(Shown):
         Examples
         --------
         >>> import cflstat as cs
-        >>> fit = cs.cfl("re78 ~ age + educ", cs.datasets.load("nsw"), treatment="treat", k=2)
+        >>> nsw = cs.datasets.load("nsw")
+        >>> fit = cs.cfl("re78 ~ age + educ", nsw, treatment="treat", propensity="design", k=2)
         >>> fit.membership_for(1).equals(fit.membership)  # there is one treated arm
         True
         """
@@ -509,7 +514,8 @@ class Fit(Shown):
         Examples
         --------
         >>> import cflstat as cs
-        >>> fit = cs.cfl("re78 ~ age + educ", cs.datasets.load("nsw"), treatment="treat", k=2)
+        >>> nsw = cs.datasets.load("nsw")
+        >>> fit = cs.cfl("re78 ~ age + educ", nsw, treatment="treat", propensity="design", k=2)
         >>> fit.quantile_effects([0.5, 0.75]).tidy()["quantile"].to_list()
         [0.5, 0.5, 0.75, 0.75]
         """
@@ -554,7 +560,8 @@ class Fit(Shown):
         Examples
         --------
         >>> import cflstat as cs
-        >>> fit = cs.cfl("re78 ~ age + educ", cs.datasets.load("nsw"), treatment="treat", k=2)
+        >>> nsw = cs.datasets.load("nsw")
+        >>> fit = cs.cfl("re78 ~ age + educ", nsw, treatment="treat", propensity="design", k=2)
         >>> fit.policy_value(2, cost=1000).tidy()["term"].to_list()
         ['against treating nobody', 'against treating everyone']
         """
@@ -604,7 +611,8 @@ class Fit(Shown):
         Examples
         --------
         >>> import cflstat as cs
-        >>> fit = cs.cfl("re78 ~ age + educ", cs.datasets.load("nsw"), treatment="treat", k=2)
+        >>> nsw = cs.datasets.load("nsw")
+        >>> fit = cs.cfl("re78 ~ age + educ", nsw, treatment="treat", propensity="design", k=2)
         >>> test = fit.heterogeneity()
         >>> test.method, 0 < test.p_value <= 1
         ('exp-LM', True)
@@ -640,7 +648,8 @@ class Fit(Shown):
         Examples
         --------
         >>> import cflstat as cs
-        >>> fit = cs.cfl("re78 ~ age + educ", cs.datasets.load("nsw"), treatment="treat", k=2)
+        >>> nsw = cs.datasets.load("nsw")
+        >>> fit = cs.cfl("re78 ~ age + educ", nsw, treatment="treat", propensity="design", k=2)
         >>> fit.interaction_test().tidy()["term"].to_list()
         ['macrostate 1', 'macrostate 2 - 1']
         """
@@ -673,7 +682,8 @@ class Fit(Shown):
         Examples
         --------
         >>> import cflstat as cs
-        >>> fit = cs.cfl("re78 ~ age + educ", cs.datasets.load("nsw"), treatment="treat", k=2)
+        >>> nsw = cs.datasets.load("nsw")
+        >>> fit = cs.cfl("re78 ~ age + educ", nsw, treatment="treat", propensity="design", k=2)
         >>> fit.contrasts().tidy()["term"].to_list()
         ['macrostate 2 - 1']
         """
@@ -700,7 +710,8 @@ class Fit(Shown):
         Notes
         -----
         The coefficients b minimise E[(tau(X) - x'b)^2] in the estimand's population, where tau(X)
-        is the conditional effect. They come from regressing the scores on x.
+        is the conditional effect. They come from regressing the scores on x, or under overlap
+        weights Y - m on (D - e) x.
 
         References
         ----------
@@ -710,7 +721,8 @@ class Fit(Shown):
         Examples
         --------
         >>> import cflstat as cs
-        >>> fit = cs.cfl("re78 ~ age + educ", cs.datasets.load("nsw"), treatment="treat", k=2)
+        >>> nsw = cs.datasets.load("nsw")
+        >>> fit = cs.cfl("re78 ~ age + educ", nsw, treatment="treat", propensity="design", k=2)
         >>> fit.projection(["age", "marr"]).tidy()["term"].to_list()
         ['(Intercept)', 'age', 'marr']
         """
@@ -745,7 +757,8 @@ class Fit(Shown):
         Examples
         --------
         >>> import cflstat as cs
-        >>> fit = cs.cfl("re78 ~ age + educ", cs.datasets.load("nsw"), treatment="treat", k=2)
+        >>> nsw = cs.datasets.load("nsw")
+        >>> fit = cs.cfl("re78 ~ age + educ", nsw, treatment="treat", propensity="design", k=2)
         >>> table = fit.detectable().tidy()
         >>> (table["detectable"] / table["std_error"]).round().to_list()
         [3.0]
@@ -768,7 +781,8 @@ class Fit(Shown):
         Examples
         --------
         >>> import cflstat as cs
-        >>> fit = cs.cfl("re78 ~ age + educ", cs.datasets.load("nsw"), treatment="treat", k=2)
+        >>> nsw = cs.datasets.load("nsw")
+        >>> fit = cs.cfl("re78 ~ age + educ", nsw, treatment="treat", propensity="design", k=2)
         >>> fit.diagnostics().tidy()[["treated_rows", "control_rows"]].sum().to_list()
         [185, 260]
         """
@@ -786,7 +800,8 @@ class Fit(Shown):
         Examples
         --------
         >>> import cflstat as cs
-        >>> fit = cs.cfl("re78 ~ age + educ", cs.datasets.load("nsw"), treatment="treat", k=2)
+        >>> nsw = cs.datasets.load("nsw")
+        >>> fit = cs.cfl("re78 ~ age + educ", nsw, treatment="treat", propensity="design", k=2)
         >>> fit.balance().tidy()["covariate"].to_list()
         ['age', 'educ', 'age', 'educ']
         """
@@ -813,7 +828,8 @@ class Fit(Shown):
         Examples
         --------
         >>> import cflstat as cs
-        >>> fit = cs.cfl("re78 ~ age + educ", cs.datasets.load("nsw"), treatment="treat", k=2)
+        >>> nsw = cs.datasets.load("nsw")
+        >>> fit = cs.cfl("re78 ~ age + educ", nsw, treatment="treat", propensity="design", k=2)
         >>> fit.overlap().tidy()["rows"].to_list()
         [260, 185]
         """
@@ -861,7 +877,8 @@ class Fit(Shown):
         Examples
         --------
         >>> import cflstat as cs
-        >>> fit = cs.cfl("re78 ~ age + educ", cs.datasets.load("nsw"), treatment="treat", k=2)
+        >>> nsw = cs.datasets.load("nsw")
+        >>> fit = cs.cfl("re78 ~ age + educ", nsw, treatment="treat", propensity="design", k=2)
         >>> fit.sensitivity(0.05, 0.05).tidy()["term"].to_list()
         ['overall', 'macrostate 1', 'macrostate 2']
         """
