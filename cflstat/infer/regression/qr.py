@@ -4,35 +4,45 @@ import numpy as np
 
 from cflstat._base.runtime import chunks
 
-_CHUNK_CELLS = 500_000
-_TOLERANCE = 1e-7  # lm's
+# Work on tall matrices is done in chunks, between which Ctrl-C is heard.
+_QR_CHUNK_CELLS = 500_000
+_PRODUCT_CHUNK_CELLS = 5_000_000
+# The tolerance of R's lm.
+_COLLINEAR = 1e-7
 
 
 def triangle(matrix: np.ndarray) -> np.ndarray:
-    """Its few rows have the inner products of all rows, so they give every regression's slopes.
+    """The upper triangular R of matrix = Q R, built without a copy of the matrix.
 
-    It is built a chunk at a time, which needs no copy of the matrix and lets Ctrl-C be heard.
+    R'R = matrix' matrix, so a regression among the columns of R has the coefficients and the
+    residual sum of squares of the same regression on all rows.
     """
-    found, width = matrix[:0], matrix.shape[1]
-    for rows in chunks(len(matrix), max(_CHUNK_CELLS // (width or 1), 2 * width)):
-        found = np.asarray(np.linalg.qr(np.vstack([found, matrix[rows]]), mode="r"))
-    return found
+    width = matrix.shape[1]
+    r = matrix[:0]
+    for rows in chunks(len(matrix), max(_QR_CHUNK_CELLS // max(width, 1), 2 * width)):
+        r = np.asarray(np.linalg.qr(np.vstack([r, matrix[rows]]), mode="r"))
+    return r
 
 
 def independent_columns(matrix: np.ndarray) -> np.ndarray:
-    """Columns, of at most unit length, that earlier ones do not explain: the ones R keeps."""
-    left, kept = matrix.copy(), []
-    for at in range(left.shape[1]):
-        if (length := np.linalg.norm(left[:, at])) > _TOLERANCE:
+    """The positions of the columns that earlier ones do not determine: those that R's lm keeps.
+
+    This is modified Gram-Schmidt. The tolerance is absolute, so the caller scales the columns.
+    """
+    residuals = matrix.copy()
+    kept = []
+    for at in range(residuals.shape[1]):
+        norm = np.linalg.norm(residuals[:, at])
+        if norm > _COLLINEAR:
             kept.append(at)
-            direction = left[:, at] / length
-            left[:, at:] -= np.outer(direction, direction @ left[:, at:])
+            direction = residuals[:, at] / norm
+            residuals[:, at:] -= np.outer(direction, direction @ residuals[:, at:])
     return np.array(kept, dtype=np.intp)
 
 
-def times(matrix: np.ndarray, right: np.ndarray) -> np.ndarray:
-    """The product, a chunk of rows at a time."""
-    product = np.empty((len(matrix), right.shape[1]))
-    for rows in chunks(len(matrix), max(10 * _CHUNK_CELLS // (matrix.shape[1] or 1), 1)):
-        np.matmul(matrix[rows], right, out=product[rows])
+def chunked_product(tall: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """tall @ right."""
+    product = np.empty((len(tall), right.shape[1]))
+    for rows in chunks(len(tall), max(_PRODUCT_CHUNK_CELLS // max(tall.shape[1], 1), 1)):
+        np.matmul(tall[rows], right, out=product[rows])
     return product

@@ -1,136 +1,186 @@
-"""Covariances of regression coefficients: classical, robust and clustered."""
+"""Covariances of regression coefficients, from their influence functions.
+
+Rows are scaled by their root weights. X = Q R is the design, or with instruments its first stage's
+fitted values, and e the residuals. There are n rows, k coefficients and G clusters. H = Q Q' is the
+hat matrix, and h its diagonal. A combination c'b has the error a'Q'(errors), where a = R^-T c.
+
+    kind        variance of c'b                                       df
+    classical   a'a e'e / (n - k)                                     n - k
+    HC1         n / (n - k) sum_i (Q_i a e_i)^2                       n - k
+    HC3         sum_i (Q_i a e_i / (1 - h_i))^2                       n - k
+    CR1         G / (G - 1) (n - 1) / (n - k) sum_g (a'Q_g' e_g)^2    G - 1
+    CR2         sum_g (a'Q_g' (I - H_gg)^(-1/2) e_g)^2                Satterthwaite's
+    jackknife   (G - 1) / G sum_g (a'Q_g' (I - H_gg)^-1 e_g)^2        Satterthwaite's
+
+HC1 and HC3 are from MacKinnon and White (1985), with HC3 as simplified by Davidson and MacKinnon
+(1993). CR1 is Liang and Zeger's (1986), with Stata's factor. CR2 is Bell and McCaffrey's (2002);
+`_adjusted_cluster_influence` gives its weighted form. The jackknife is CV3 of MacKinnon, Nielsen
+and Webb (2023): each term is the change in c'b without one cluster, with any first stage held
+fixed. Where each row is a cluster, those two have n - k degrees of freedom.
+"""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import solve_triangular
 
 from cflstat._base.reasons import Cause, Reason
-from cflstat.infer.covariance import InfluenceEstimate, VcovEstimate
-from cflstat.infer.regression.qr import times, triangle
+from cflstat.infer.covariance import TINY, InfluenceEstimate, VcovEstimate
+from cflstat.infer.regression.qr import chunked_product
+from cflstat.infer.regression.within import WithinDesign
 
-ROW_KINDS = ("classical", "HC1", "HC3")
-CLUSTER_KINDS = ("CR1", "CR2", "jackknife")
-LEVERAGED_KINDS = ("HC3", "CR2", "jackknife")
-_CHUNK_CELLS = 4_000_000
+# A leverage, or an eigenvalue of H_gg, this close to 1 is 1: the residual there is always zero.
+FULL_LEVERAGE = 1 - 1e-9
+# A combination rests on some rows if they give it more than this share of its classical variance.
+_NEGLIGIBLE_SHARE = 1e-9
+# Satterthwaite's df are at least 1, up to rounding, unless no cluster tells of the variance.
+_FEWEST_DF = 0.99
+# Bounds the memory of a batch of clusters. It does not affect results.
+_BATCH_CELLS = 4_000_000
 
 
-@dataclass(frozen=True, eq=False)
-class LeastSquares:
-    """A fit on rows already scaled by their root weights.
+def classical(design: WithinDesign, combinations: np.ndarray) -> VcovEstimate:
+    """The combinations of the design's coefficients, one a row, with s^2 (X'X)^-1."""
+    directions = combinations @ design.inverse_r
+    return VcovEstimate(
+        estimate=combinations @ design.coefficients,
+        df=np.full(len(combinations), design.residual_df),
+        withheld=(None,) * len(combinations),
+        vcov=design.residual_variance * directions @ directions.T,
+    )
 
-    With instruments, `design` holds the first stage's fitted values. `absorbed` counts the
-    fixed effects that were removed beforehand and that cost degrees of freedom. `weights` are
-    sampling weights, which say nothing about a row's variance.
-    """
 
-    coefficients: np.ndarray
-    design: np.ndarray
-    residuals: np.ndarray
-    units: np.ndarray
-    weights: np.ndarray
-    absorbed: int = 0
+def linearised(design: WithinDesign, kind: str, combinations: np.ndarray) -> InfluenceEstimate:
+    """The combinations with each unit's influence, whose squares sum to a robust variance."""
+    q, residuals = design.orthonormal(), design.residuals()
+    directions = (combinations @ design.inverse_r).T  # each column is an a
+    rows, clusters = len(q), design.units.max() + 1
+    df = np.full(len(combinations), float(design.residual_df))
+    on_full_leverage = np.zeros(len(combinations), bool)
 
-    def with_vcov(self, kind: str, combinations: np.ndarray) -> VcovEstimate:
-        """The given linear combinations of the coefficients, one a row."""
-        if kind != "classical":
-            return self.linearised(kind, combinations).with_vcov()
-        levers = self._whitened(combinations)[1]
-        df, count = self._residual_df, len(combinations)
-        covariance = self.residuals @ self.residuals / df * levers.T @ levers
-        return VcovEstimate(
-            combinations @ self.coefficients, np.full(count, df), (None,) * count, covariance
-        )
-
-    def linearised(self, kind: str, combinations: np.ndarray) -> InfluenceEstimate:
-        frame, levers = self._whitened(combinations)
-        rows, clusters = len(frame), self.units.max() + 1
-        df = np.full(len(combinations), float(self._residual_df))
-        reasons = np.full(len(combinations), None, dtype=object)
-        if kind == "CR2" and clusters < rows:
-            influence, df = self._bias_reduced(frame, levers, -0.5, self.weights)
-        elif kind == "jackknife" and clusters < rows:
-            influence, df = self._bias_reduced(frame, levers, -1, np.ones(rows))
+    if kind == "HC1":
+        influence = _row_influence(q, residuals, directions)
+        influence *= np.sqrt(rows / design.residual_df)
+    elif kind == "CR1":
+        by_row = _row_influence(q, residuals, directions)
+        influence = np.column_stack([np.bincount(design.units, column) for column in by_row.T])
+        influence *= np.sqrt(clusters / (clusters - 1) * (rows - 1) / design.residual_df)
+        df[:] = clusters - 1
+    else:
+        power = -0.5 if kind == "CR2" else -1.0
+        if kind == "HC3" or clusters == rows:
+            influence, on_full_leverage = _adjusted_row_influence(q, residuals, directions, power)
         else:
-            influence = times(frame, levers)
-            influence *= self.residuals[:, None]
-        if kind == "HC1":
-            influence *= np.sqrt(rows / self._residual_df)
-        elif kind == "CR1":
-            influence = np.column_stack([np.bincount(self.units, one) for one in influence.T])
-            influence *= np.sqrt(clusters / (clusters - 1) * (rows - 1) / self._residual_df)
-            df[:] = clusters - 1
-        elif kind == "HC3" or clusters == rows:
-            free = 1 - np.einsum("ij,ij->i", frame, frame)
-            exact = free < 1e-9
-            influence /= np.where(exact, np.inf, free)[:, None] ** (0.5 if kind == "CR2" else 1)
-            leaning = ((frame[exact] @ levers) ** 2).sum(axis=0) > 1e-9 * (levers**2).sum(axis=0)
-            reasons[leaning] = Reason(Cause.LEVERAGE_OF_ONE)
+            # The jackknife's formula holds for the scaled rows, whatever the weights mean.
+            weights = design.weights if kind == "CR2" else np.ones(rows)
+            influence, df = _adjusted_cluster_influence(
+                q, residuals, directions, power, design.units, weights
+            )
         if kind == "jackknife":
             influence *= np.sqrt((clusters - 1) / clusters)
-        reasons[~(df > 0.99) | ~influence.any(axis=0)] = Reason(Cause.TOO_FEW_UNITS)
-        estimate = combinations @ self.coefficients
-        return InfluenceEstimate(estimate, np.fmax(df, 1), tuple(reasons), influence)
 
-    @property
-    def _residual_df(self) -> int:
-        return self.design.shape[0] - self.design.shape[1] - self.absorbed
+    reasons = np.full(len(combinations), None, dtype=object)
+    reasons[on_full_leverage] = Reason(Cause.LEVERAGE_OF_ONE)
+    reasons[~(df > _FEWEST_DF) | ~influence.any(axis=0)] = Reason(Cause.TOO_FEW_UNITS)
+    estimate = combinations @ design.coefficients
+    return InfluenceEstimate(estimate, np.fmax(df, 1), tuple(reasons), influence)
 
-    def _whitened(self, combinations: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """An orthonormal design, and the combinations in its coordinates."""
-        inverse = solve_triangular(upper := triangle(self.design), np.eye(len(upper)))
-        return times(self.design, inverse), (combinations @ inverse).T
 
-    def _bias_reduced(
-        self, frame: np.ndarray, levers: np.ndarray, power: float, weights: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Each cluster's residuals times B^power, with Satterthwaite degrees of freedom.
+def _row_influence(q: np.ndarray, residuals: np.ndarray, directions: np.ndarray) -> np.ndarray:
+    influence = chunked_product(q, directions)
+    influence *= residuals[:, None]
+    return influence
 
-        B is the cluster's block of (I - H)(I - H)': the residuals' covariance if errors are
-        independent and alike (Bell and McCaffrey). The hat matrix is H = L R', where L and R are
-        the frame over and times the root weights. So B = I + U C U' with U = [L, R] and
-        C = [[R'R, -I], [-I, 0]], whose low rank means that a cluster's size costs no square.
-        """
-        if levers.shape[1] > 1 and len(levers) ** 2 * levers.shape[1] > _CHUNK_CELLS:
-            halves = np.array_split(levers, 2, axis=1)  # each lever needs a square matrix
-            parts = [self._bias_reduced(frame, half, power, weights) for half in halves]
-            return np.hstack([part[0] for part in parts]), np.hstack([part[1] for part in parts])
-        root, identity = np.sqrt(weights / weights.mean())[:, None], np.eye(len(levers))
-        if np.ptp(weights) == 0:
-            basis, middle = frame, -identity
-        else:
-            right = frame * root
-            basis, levers = np.hstack([frame / root, right]), np.vstack([0 * levers, levers])
-            middle = np.block([[right.T @ right, -identity], [-identity, 0 * identity]])
-        (width, count), residuals = levers.shape, self.residuals / root[:, 0]
-        influence = np.empty((self.units.max() + 1, count))
-        trace, square, cross = np.zeros(count), np.zeros(count), np.zeros((count, width, width))
-        for clusters, rows in self._equal_clusters(width, width * max(width, count)):
-            axes, upper = np.linalg.qr(basis[rows])
-            sizes, turn = np.linalg.eigh(upper @ middle @ upper.swapaxes(1, 2))
-            stretch = np.where(1 + sizes > 1e-9, np.abs(1 + sizes) + 1e-300, np.inf) ** power
-            adjusted = (turn * stretch[:, None]) @ (turn.swapaxes(1, 2) @ upper @ levers)
-            totals = np.einsum("gn,gnk->gk", residuals[rows], axes)
-            influence[clusters] = np.einsum("gk,gkc->gc", totals, adjusted)
-            shared = upper.swapaxes(1, 2) @ adjusted
-            alone, overlap = (adjusted**2).sum(axis=1), (shared * (middle @ shared)).sum(axis=1)
-            trace += (alone + overlap).sum(axis=0)
-            square += (alone**2 + 2 * alone * overlap).sum(axis=0)
-            cross += shared.transpose(2, 1, 0) @ shared.transpose(2, 0, 1)
-        cross = middle @ cross
-        return influence, trace**2 / (square + np.einsum("cij,cji->c", cross, cross) + 1e-300)
 
-    def _equal_clusters(
-        self, width: int, cells_each: int
-    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Batches of clusters of one size, each with its rows."""
-        order, sizes = np.argsort(self.units, kind="stable"), np.bincount(self.units)
-        starts = sizes.cumsum() - sizes
-        for size in np.unique(sizes):
-            alike = np.flatnonzero(sizes == size)
-            batches = min(
-                len(alike), len(alike) * max(cells_each, size * width) // _CHUNK_CELLS + 1
-            )
-            for clusters in np.array_split(alike, batches):
-                yield clusters, order[starts[clusters, None] + np.arange(size)]
+def _adjusted_row_influence(
+    q: np.ndarray, residuals: np.ndarray, directions: np.ndarray, power: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Q_i a e_i (1 - h_i)^power, and which combinations rest on a row with a leverage of 1."""
+    leverage = np.einsum("ij,ij->i", q, q)
+    full = leverage > FULL_LEVERAGE
+    adjusted = residuals * np.where(full, np.inf, 1 - leverage) ** power
+    from_full = ((q[full] @ directions) ** 2).sum(axis=0)
+    rests_on_full = from_full > _NEGLIGIBLE_SHARE * (directions**2).sum(axis=0)
+    return _row_influence(q, adjusted, directions), rests_on_full
+
+
+def _adjusted_cluster_influence(
+    q: np.ndarray,
+    residuals: np.ndarray,
+    directions: np.ndarray,
+    power: float,
+    units: np.ndarray,
+    weights: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each cluster's influence, with its residuals times B_gg^power, and Satterthwaite's df.
+
+    The weights are sampling weights, so in the working model the unscaled errors are independent
+    with equal variances (Bell and McCaffrey 2002; Pustejovsky and Tipton 2018). With L = Q / sqrt w
+    and M = Q sqrt w, the unscaled residuals u then have a covariance proportional to
+
+        B = (I - L M')(I - L M')' = I + U C U',   U = [L, M],   C = [[M'M, -I], [-I, 0]].
+
+    With equal weights that is I - H, so U = Q and C = -I. Then
+
+        influence_g = p_g' u_g,   p_g = B_gg^power M_g a
+        df = (tr O)^2 / tr(O^2),   O_gh = p_g' B_gh p_h = [g = h] p_g'p_g + s_g' C s_h
+
+    where s_g = U_g' p_g. The power is that of the pseudo-inverse. With U_g = P T by QR, it needs
+    only the eigenvalues of T C T', so the work is linear in a cluster's size.
+    """
+    columns, count = directions.shape
+    if count > 1 and columns**2 * count > _BATCH_CELLS:  # each direction needs a square matrix
+        halves = [
+            _adjusted_cluster_influence(q, residuals, half, power, units, weights)
+            for half in np.array_split(directions, 2, axis=1)
+        ]
+        influences, dfs = zip(*halves, strict=True)
+        return np.hstack(influences), np.hstack(dfs)
+
+    root_weights = np.sqrt(weights / weights.mean())
+    unscaled = residuals / root_weights
+    identity = np.eye(columns)
+    if np.ptp(weights) == 0:
+        u, c = q, -identity
+    else:
+        m = q * root_weights[:, None]
+        u = np.hstack([q / root_weights[:, None], m])
+        c = np.block([[m.T @ m, -identity], [-identity, np.zeros_like(identity)]])
+        directions = np.vstack([np.zeros_like(directions), directions])  # so that U a is M a
+
+    width = u.shape[1]
+    influence = np.empty((units.max() + 1, count))
+    trace = np.zeros(count)
+    trace_of_square = np.zeros(count)
+    s_outer_sum = np.zeros((count, width, width))
+    for clusters, rows in _batches(units, width, width * max(width, count)):
+        basis, t = np.linalg.qr(u[rows])
+        eigenvalues, eigenvectors = np.linalg.eigh(t @ c @ t.mT)
+        powers = np.where(-eigenvalues < FULL_LEVERAGE, 1 + eigenvalues, np.inf) ** power
+        p = (eigenvectors * powers[:, None]) @ (eigenvectors.mT @ t @ directions)  # in that basis
+        residuals_in_basis = np.einsum("gn,gnk->gk", unscaled[rows], basis)
+        influence[clusters] = np.einsum("gk,gkc->gc", residuals_in_basis, p)
+
+        s = t.mT @ p
+        p_p = (p**2).sum(axis=1)
+        s_c_s = (s * (c @ s)).sum(axis=1)
+        trace += (p_p + s_c_s).sum(axis=0)
+        trace_of_square += (p_p**2 + 2 * p_p * s_c_s).sum(axis=0)
+        s_outer_sum += s.transpose(2, 1, 0) @ s.transpose(2, 0, 1)
+    # sum_gh (s_g' C s_h)^2 = tr((C sum_g s_g s_g')^2)
+    product = c @ s_outer_sum
+    trace_of_square += np.einsum("cij,cji->c", product, product)
+    return influence, trace**2 / (trace_of_square + TINY)
+
+
+def _batches(
+    units: np.ndarray, cells_per_row: int, cells_per_cluster: int
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Clusters of one size, with their rows as a matrix of clusters by that size."""
+    order = np.argsort(units, kind="stable")
+    sizes = np.bincount(units)
+    starts = sizes.cumsum() - sizes
+    for size in np.unique(sizes):
+        of_size = np.flatnonzero(sizes == size)
+        cells = len(of_size) * max(cells_per_cluster, size * cells_per_row)
+        for clusters in np.array_split(of_size, min(len(of_size), cells // _BATCH_CELLS + 1)):
+            yield clusters, order[starts[clusters, None] + np.arange(size)]
