@@ -82,11 +82,11 @@ def test_cr2_matches_its_definition():
     data = survey()
     fit = smf.ols("y ~ d * g + x", data).fit()
     x, at = fit.model.exog, fit.model.exog_names.index("d:g[T.b]")
-    lever, annihilator = np.linalg.pinv(x)[at], np.eye(len(x)) - x @ np.linalg.pinv(x)
+    projector, annihilator = np.linalg.pinv(x)[at], np.eye(len(x)) - x @ np.linalg.pinv(x)
     spread = np.zeros((data["site"].nunique(), len(x)))
-    for own, rows in zip(spread, data.groupby("site").indices.values(), strict=True):
-        own[rows] = (
-            fractional_matrix_power(annihilator[np.ix_(rows, rows)], -0.5).real @ lever[rows]
+    for of_cluster, rows in zip(spread, data.groupby("site").indices.values(), strict=True):
+        of_cluster[rows] = (
+            fractional_matrix_power(annihilator[np.ix_(rows, rows)], -0.5).real @ projector[rows]
         )
     form = spread @ annihilator @ spread.T
     ours = coefficient(
@@ -237,3 +237,10 @@ def test_bad_input_names_the_cause(change, options, message):
         cs.interaction_test(
             "y ~ x", survey().assign(**change), **{"treatment": "d", "groups": "g", **options}
         )
+
+
+def test_the_model_has_estimatrs_cr2_error_and_degrees_of_freedom():
+    options = {"cluster": "site", "weights": "w", "absorb": "wave"}
+    model = cs.interaction_test("y ~ x", survey(), treatment="d", groups="g", **options).model
+    found = model.params["d:g=b"], model.bse["d:g=b"], model.t_test("d:g=b").df_denom
+    np.testing.assert_allclose(found, [0.8845918101, 0.2710959729, 13.09893334], rtol=1e-8)

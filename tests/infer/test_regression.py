@@ -89,3 +89,22 @@ def test_a_group_whose_outcome_is_constant_gets_no_interval(data, vcov):
     test = run(events, vcov, "y ~ 1")
     assert test.effects.tidy()["withheld"].to_list() == ["", "it does not vary in these rows", ""]
     assert test.p_value > 0
+
+
+@pytest.mark.parametrize("vcov", ["classical", "HC3", "CR2"])
+def test_an_exact_fit_is_not_tested(data, vcov):
+    test = run(data.assign(y=2 * data["x"] + data["d"]), vcov)
+    np.testing.assert_allclose(test.effects.estimate, 1)
+    assert test.withheld == "it does not vary in these rows"
+    assert test.model.bse.isna().all()
+
+
+@pytest.mark.parametrize("vcov", ["HC1", "HC3"])
+def test_a_first_stage_of_exactly_zero_spoils_no_other_group(data, vcov):
+    others = data[data["g"] != "c"]
+    unmoved = data[:80].assign(g="c", z=[0, 0, 1, 1] * 20, d=[0, 1] * 40)
+    test = run(pd.concat([others, unmoved]), vcov, "y ~ 1", instrument="z")
+    expected = run(others, vcov, "y ~ 1", instrument="z").effects
+    np.testing.assert_allclose(test.effects.estimate, [*expected.estimate, np.nan])
+    np.testing.assert_allclose(test.effects.std_error[:2], expected.std_error, rtol=0.01)
+    assert "instrument is weak" in test.withheld

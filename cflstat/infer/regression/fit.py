@@ -13,6 +13,8 @@ from cflstat.infer.regression.within import WithinDesign
 
 # A robust variance this small, relative to the classical one, is rounding error.
 _ROUNDING = 1e-12
+# So is a residual variance this small, relative to the outcome's: the fit is exact.
+_EXACT_FIT = 1e-24
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +49,7 @@ class Regression:
             estimates = sandwich.linearised(self.design, self.vcov, matrix).with_vcov()
         # If the residuals behind an estimate are all zero, its t is a ratio of rounding errors.
         constant = np.diag(estimates.vcov) <= _ROUNDING * np.diag(classical.vcov)
+        constant |= self.design.residual_variance <= _EXACT_FIT * self.design.rows.outcome.var()
         reasons = _reasons(Cause.NO_VARIATION, constant & estimates.usable)
         return self._as_given(estimates.withholding(reasons), of_kept, lost)
 

@@ -14,7 +14,7 @@ LINEARMODELS_KINDS = {"classical": "unadjusted", "HC1": "robust", "CR1": "cluste
 
 # Both libraries hold many copies of the design, and decompose it whole, in steps that Ctrl-C cannot
 # interrupt. Their memory grows with its cells, and their time with its cells times its columns.
-_MOST_CELLS = 2_000_000
+_MOST_CELLS = 1_000_000
 _MOST_COLUMNS = 100
 # Both use X'X, which squares the condition number. At this one, 8 of 16 digits remain.
 _LARGEST_CONDITION_NUMBER = 1e4

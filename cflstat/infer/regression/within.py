@@ -139,18 +139,21 @@ class _Positions:
         """Without the collinear columns, of which the later is dropped.
 
         The order is dummies, controls, treatments. Dummies come first so that the same controls
-        are dropped whether effects are written out or absorbed.
+        are dropped whether effects are written out or absorbed. A treatment and its instrument are
+        dropped together, if the instrument or the first stage's fitted values are collinear.
         """
-
-        def independent_of(earlier: np.ndarray, candidates: np.ndarray) -> np.ndarray:
-            kept = independent_columns(r[:, np.r_[earlier, candidates]])
-            return kept[kept >= len(earlier)] - len(earlier)
-
         candidates = np.r_[self.dummies, self.controls]
         held_constant = candidates[independent_columns(r[:, candidates])]
-        pairs = independent_of(held_constant, self.instruments)
+
+        def still_varying(columns: np.ndarray) -> np.ndarray:
+            kept = independent_columns(np.hstack([r[:, held_constant], columns]))
+            return kept[kept >= len(held_constant)] - len(held_constant)
+
+        pairs = still_varying(r[:, self.instruments])
         if self.instrumented:
-            pairs = pairs[independent_of(held_constant, self.treatments[pairs])]
+            exogenous, _ = np.linalg.qr(r[:, np.r_[held_constant, self.instruments[pairs]]])
+            first_stage = exogenous @ (exogenous.T @ r[:, self.treatments[pairs]])
+            pairs = pairs[still_varying(first_stage)]
         return _Positions(
             treatments=self.treatments[pairs],
             instruments=self.instruments[pairs],
