@@ -120,7 +120,9 @@ class IV2SLSResults(IVResults):
         if test.withheld is not None:
             return InvalidTestStatistic("The covariance cannot support this test.", name=name)
         df_num, df_denom = test.df
-        return WaldTestStatistic(test.value, null, int(df_num), df_denom, name)  # type: ignore[arg-type]
+        result = WaldTestStatistic(test.value, null, int(df_num), df_denom, name)  # type: ignore[arg-type]
+        result.dist_name = f"F({df_num:g},{round(df_denom, 1):.12g})"  # it expects whole numbers
+        return result
 
     @property
     def df_resid(self) -> int:
