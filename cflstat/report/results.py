@@ -443,7 +443,7 @@ class CausalMacrostates(Report):
         [1, 1, 1]
         """
         merged = dict(enumerate(self.groups.tolist(), 1))
-        return self._observational(data).map(merged).astype("Int64").rename("causal_macrostate")
+        return self._observational(data).replace(merged).rename("causal_macrostate")
 
 
 def coarsens(coarse: np.ndarray, fine: np.ndarray) -> bool:

@@ -1010,7 +1010,7 @@ class Fit(Shown):
     def outcome_macrostates(
         self, k: int | str | None = None, *, level: float = 0.95
     ) -> OutcomeMacrostates:
-        """Groups of outcome values on which every macrostate bears alike, and their probabilities.
+        """Groups of outcome values that give the same P(macrostate | outcome), and their shares.
 
         Parameters
         ----------
