@@ -1,188 +1,287 @@
-"""The weighted difference between arms, and each row's linear term in its error.
+"""The effect after matching or weighting, and its variance.
 
-The terms are residuals from a model of each arm's outcome that suits the method, so one
-variance formula and one bootstrap serve all methods (compare Otsu and Rai 2017).
+Notation: D is the treatment, w the matching weight times the sampling weight, and t the weight in
+the estimand's population, scaled to sum to 1. The estimate is a difference of weighted means,
+
+    tau = sum_i a_i Y_i,    a_i = D_i w_i / sum(D w) - (1 - D_i) w_i / sum((1 - D) w).
+
+With adjustment it is sum_i t_i (mu_1(X_i) - mu_0(X_i)), for a weighted linear regression mu_d in
+each arm (Rubin 1979; Ho, Imai, King and Stuart 2007). To first order, its error is the sum of
+
+    psi_i = a_i r_i + t_i (mu_1(X_i) - mu_0(X_i) - sum_j t_j (mu_1(X_j) - mu_0(X_j))),
+
+where r is the residual from the row's own arm's mu. This is the linear form of Abadie and Imbens
+(2006), which Otsu and Rai (2017) resample. Using it for every method, each with a mu that suits
+it, is our own choice: one variance formula and one bootstrap then serve them all.
 """
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 from scipy.ndimage import uniform_filter1d
 
 from cflstat._base.reasons import Cause, Reason
-from cflstat.data.sample import Sample
 from cflstat.data.sampling import Sampling
 from cflstat.infer import margins
-from cflstat.infer.covariance import InfluenceEstimate
+from cflstat.infer.covariance import TINY, InfluenceEstimate
 from cflstat.infer.ratios import Moment, group_ratios
-from cflstat.matching.design import Design
-from cflstat.matching.propensity import Regressors, gram, solve_curvature
+from cflstat.matching import least_squares
+from cflstat.matching.design import Design, log_tilting_derivative
+from cflstat.matching.propensity import Regressors
 
-_NEIGHBOURS = 9
+# With fewer matched rows than this in an arm, its variance is a guess and the effect is withheld.
 _FEWEST_ROWS = 5
-_ROWS_A_TERM = 3
+# The window of the moving average along the score. A wider one has less noise and more bias.
+_NEIGHBOURS = 9
+# The regression that measures bias needs this many rows a term in each arm, or it fits noise.
+_ROWS_PER_TERM = 3
+# A bias of this many standard errors lowers a 95% interval's coverage to 92%, and earns a note.
+_NOTABLE_BIAS = 0.5
+# A row with leverage this close to 1 is fitted exactly, and its residual says nothing.
+_EXACT_FIT = 1e-9
+
+
+@dataclass(frozen=True, eq=False)
+class MatchedEffect:
+    """`imbalance` is the effect less a regression-adjusted one, if that is notable, and else 0."""
+
+    effect: InfluenceEstimate
+    imbalance: float = 0.0
+
+    @property
+    def counts_bias(self) -> bool:
+        """Whether the interval, if there is one, allows for the bias that the match leaves."""
+        return self.effect.bias is not None or not self.effect.usable[0]
+
+
+@dataclass(frozen=True, eq=False)
+class _OutcomeModel:
+    """mu_d for every row, and the factor by which fitting has shrunk the arm's own residuals."""
+
+    predictions: np.ndarray
+    shrinkage: np.ndarray | float
 
 
 @dataclass(frozen=True, eq=False)
 class Estimator:
-    """`logit` holds the score's regressors if weights came from a logit; `adjust` the outcome's."""
+    """Estimates effects for any subset of one match's rows.
 
-    sample: Sample
+    Attributes
+    ----------
+    clusters
+        Each row's cluster, counted from 0, or None.
+    covariates
+        The regressors of the matching formula.
+    weights_from_logit
+        Whether the weights are a function of a logistic regression on `covariates`.
+    adjustment
+        The regressors of the outcome, or None for the plain difference in means.
+    """
+
+    clusters: np.ndarray | None
     covariates: Regressors
-    logit: Regressors | None
-    adjust: Regressors | None
+    weights_from_logit: bool
+    adjustment: Regressors | None
 
-    def estimate(self, design: Design, outcome: np.ndarray) -> tuple[InfluenceEstimate, float]:
-        """The effect, and the bias that remaining imbalance seems to leave in it.
+    def estimate(self, design: Design, outcome: np.ndarray) -> MatchedEffect:
+        """The effect, with the bias that the remaining imbalance seems to leave in it.
 
-        Coarse subclasses and pairs on many covariates are biased by construction, so their
-        variance counts that bias. `outcome` may be missing on rows that the design does not use.
+        Subclasses (Cochran 1968) and pairs on several covariates (Abadie and Imbens 2006) leave a
+        bias that does not vanish beside the standard error. For them the variance gains the
+        squared bias, which `margins.remaining_bias` takes from the gap to an adjusted estimate.
+        That addition is our own. `outcome` may be missing on rows that the design does not use.
         """
-        plain = self._estimate(design, outcome)
-        most_terms = min(np.bincount(design.treated[design.mass > 0], minlength=2)) / _ROWS_A_TERM
-        if self.adjust is not None or plain.withheld[0] or self.covariates.terms > most_terms:
-            return plain, 0.0
+        effect = self._effect(design, outcome)
+        most_terms = _smaller_arm(design) / _ROWS_PER_TERM
+        if self.adjustment is not None or effect.withheld[0] or self.covariates.terms > most_terms:
+            return MatchedEffect(effect)
 
-        def bias(regressors: Regressors) -> tuple[float, np.ndarray]:
+        def gap_and_bias(regressors: Regressors) -> tuple[float, np.ndarray]:
             """The gap to an adjusted estimate, and the part of it that is not noise."""
-            adjusted = replace(self, adjust=regressors)._estimate(design, outcome)
-            gap, noise = plain.estimate - adjusted.estimate, plain.influence - adjusted.influence
-            return float(gap[0]), margins.remaining_bias(gap, noise)
+            adjusted = replace(self, adjustment=regressors)._effect(design, outcome)
+            gap = effect.estimate - adjusted.estimate
+            return float(gap[0]), margins.remaining_bias(gap, effect.influence - adjusted.influence)
 
-        gap, linear = bias(self.covariates)
-        notable = abs(linear[0]) > np.linalg.norm(plain.influence) / 2
-        if design.plan.coarse:
-            # Partners lie nearer the centre than those they serve, which only squares can show.
-            curved = self.covariates.with_squares()
-            plain = replace(plain, bias=linear if curved.terms > most_terms else bias(curved)[1])
-        return plain, gap if notable else 0.0
+        gap, bias = gap_and_bias(self.covariates)
+        std_error = np.linalg.norm(effect.influence)
+        imbalance = gap if abs(bias[0]) > _NOTABLE_BIAS * std_error else 0.0
+        if not design.plan.leaves_bias:
+            return MatchedEffect(effect, imbalance)
+        # Partners lie nearer the centre than their focal rows, which only squares can show.
+        quadratic = self.covariates.with_squares()
+        if quadratic.terms <= most_terms:
+            _, bias = gap_and_bias(quadratic)
+        return MatchedEffect(replace(effect, bias=bias), imbalance)
 
-    def _estimate(self, design: Design, outcome: np.ndarray) -> InfluenceEstimate:
-        treated, rows = design.treated, len(outcome)
-        totals = design.mass @ treated, design.mass @ ~treated
-        smaller = min(np.count_nonzero(design.mass * arm) for arm in (treated, ~treated))
-        if smaller < _FEWEST_ROWS:
-            nothing = self._by_unit(design, 0.0, np.zeros(rows), np.zeros(rows))
-            return nothing.withholding([Reason(Cause.SMALL_MATCHED_ARM, int(smaller))], True)
-        outcome, target = np.nan_to_num(outcome), design.target / design.target.sum()
-        lever = design.mass * np.where(treated, 1 / totals[0], -1 / totals[1])
-        (high, room_high), (low, room_low) = (
-            self._model(design, outcome, arm) for arm in (treated, ~treated)
-        )
-        effect = float(lever @ outcome if self.adjust is None else target @ (high - low))
-        if design.plan.replace and self.adjust is None and design.plan.estimand != "ATE":
-            # The focal arm needs no model: its error is measured against the partners'.
-            high, low = (
-                (low + effect, low) if design.plan.estimand == "ATT" else (high, high - effect)
-            )
-        residual = (outcome - np.where(treated, high, low)) / np.where(treated, room_high, room_low)
-        spread = high - low - target @ (high - low)
-        terms = lever * residual + target * spread
-        if self.logit is not None:
-            terms += self._score_correction(design, self.logit, lever * residual, target * spread)
-        return self._by_unit(design, effect, terms, lever)
+    def _effect(self, design: Design, outcome: np.ndarray) -> InfluenceEstimate:
+        """tau, with the variance that follows from the terms psi."""
+        treated, plan = design.treated, design.plan
+        smaller_arm = _smaller_arm(design)
+        if smaller_arm < _FEWEST_ROWS:
+            zeros = np.zeros(len(outcome))
+            nothing = self._with_variance(design, 0.0, zeros, zeros)
+            return nothing.withholding([Reason(Cause.SMALL_MATCHED_ARM, smaller_arm)], True)
 
-    def _model(
-        self, design: Design, outcome: np.ndarray, arm: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray | float]:
-        """Every row's predicted outcome in `arm`, and the factor by which its residuals shrank."""
-        mass = design.mass * arm
-        if self.adjust is not None:
-            return _regression(self.adjust, outcome, mass)
-        if design.plan.replace and design.score is None:
-            return _regression(self.covariates, outcome, design.sampling * (arm & design.eligible))
-        if design.plan.replace and design.score is not None:
-            rows = np.flatnonzero(arm & design.eligible)
-            rows = rows[np.argsort(design.score[rows], kind="stable")]
-            smooth = uniform_filter1d(outcome[rows], min(_NEIGHBOURS, len(rows)))
-            return np.interp(design.score, design.score[rows], smooth), np.sqrt(1 - 1 / _NEIGHBOURS)
-        cell = np.zeros(len(arm), np.intp)
+        outcome = np.nan_to_num(outcome)
+        target = design.target_weights / design.target_weights.sum()
+        treated_total, control_total = design.mass @ treated, design.mass @ ~treated
+        signed_weights = design.mass * np.where(treated, 1 / treated_total, -1 / control_total)
+        treated_model = self._outcome_model(design, outcome, treated)
+        control_model = self._outcome_model(design, outcome, ~treated)
+        mu_1, mu_0 = treated_model.predictions, control_model.predictions
+
+        if self.adjustment is not None:
+            effect = float(target @ (mu_1 - mu_0))
+        else:
+            effect = float(signed_weights @ outcome)
+            # With replacement the focal arm needs no model. Its residual Y - mu_0 - tau (for the
+            # ATT) holds both its noise and the variation in the effect.
+            if plan.replace and plan.estimand == "ATT":
+                mu_1 = mu_0 + effect
+            elif plan.replace and plan.estimand == "ATC":
+                mu_0 = mu_1 - effect
+
+        shrinkage = np.where(treated, treated_model.shrinkage, control_model.shrinkage)
+        residuals = (outcome - np.where(treated, mu_1, mu_0)) / shrinkage
+        residual_terms = signed_weights * residuals
+        heterogeneity_terms = target * (mu_1 - mu_0 - target @ (mu_1 - mu_0))
+        terms = residual_terms + heterogeneity_terms
+        if self.weights_from_logit:
+            terms += self._logit_terms(design, residual_terms, heterogeneity_terms)
+        return self._with_variance(design, effect, terms, signed_weights)
+
+    def _outcome_model(
+        self, design: Design, outcome: np.ndarray, in_arm: np.ndarray
+    ) -> _OutcomeModel:
+        """The mu of one arm.
+
+        With replacement a partner's weight grows with its reuse, so its residual must be noise
+        alone, and mu conditions on what was matched on. Otherwise mu is the weighted mean of the
+        arm or of the subclass, and clustering by matched set removes what partners share.
+        """
+        weights = design.mass * in_arm
+        if self.adjustment is not None:
+            return _regression(self.adjustment, outcome, weights)
+        if design.plan.replace:
+            candidates = in_arm & design.eligible
+            if design.score is None:
+                return _regression(self.covariates, outcome, design.sampling * candidates)
+            return _moving_average(design.score, outcome, candidates)
         if design.subclass is not None and design.plan.method == "subclass":
-            cell = design.subclass
-        total = np.maximum(np.bincount(cell, mass), 1e-300)[cell]
-        return np.bincount(cell, mass * outcome)[cell] / total, _room(mass / total)
+            return _cell_means(design.subclass, outcome, weights)
+        return _cell_means(np.zeros(len(outcome), np.intp), outcome, weights)
 
-    def _score_correction(
-        self, design: Design, x: Regressors, weighted: np.ndarray, spread: np.ndarray
+    def _logit_terms(
+        self, design: Design, residual_terms: np.ndarray, heterogeneity_terms: np.ndarray
     ) -> np.ndarray:
-        """Terms for the logit's own error, which moves the weights and so the estimate."""
-        chance, treated = design.chance, design.treated
-        assert chance is not None
-        # Derivatives, in the log-odds, of the log of each row's weight and of its target weight.
-        tilt = {"ATT": 1 - chance, "ATC": -chance, "ATE": 0, "overlap": 1 - 2 * chance}[
-            design.plan.estimand
-        ]
-        slope = tilt - (treated - chance)
-        moved = weighted * slope + spread * slope * (design.plan.estimand == "overlap")
-        information = design.sampling * chance * (1 - chance)
-        gradient, curvature = _products(x, moved, information)
-        return (
-            _predict(x, solve_curvature(curvature, gradient)) * design.sampling * (treated - chance)
-        )
+        """What the error in the logit's coefficients b adds to psi, by moving the weights.
 
-    def _by_unit(
-        self,
-        design: Design,
-        effect: float,
-        terms: np.ndarray,
-        lever: np.ndarray,
+            (d tau / d b)' I^-1 x_i s_i (D_i - e_i),    I = sum_i s_i e_i (1 - e_i) x_i x_i'
+
+        s is the sampling weight. That is the sandwich variance of the stacked estimating equations
+        (Lunceford and Davidian 2004; Li, Morgan and Zaslavsky 2018).
+        """
+        propensity, estimand = design.chance, design.plan.estimand
+        assert propensity is not None
+        treatment_residuals = design.treated - propensity
+        log_weight_derivative = log_tilting_derivative(propensity, estimand) - treatment_residuals
+        weighted_terms = residual_terms
+        if estimand == "overlap":  # its population is itself defined by the estimated weights
+            weighted_terms = residual_terms + heterogeneity_terms
+        information, gradient = least_squares.normal_equations(
+            self.covariates,
+            weights=design.sampling * propensity * (1 - propensity),
+            values=weighted_terms * log_weight_derivative,
+        )
+        direction = least_squares.solve(information, gradient)
+        return self.covariates.predict(direction) * design.sampling * treatment_residuals
+
+    def _with_variance(
+        self, design: Design, effect: float, terms: np.ndarray, signed_weights: np.ndarray
     ) -> InfluenceEstimate:
-        rows, clusters = len(terms), self.sample.clusters
-        moment = Moment(rows * terms, np.ones(rows), rows * lever)
+        """The effect, with its terms psi summed within independent units.
 
-        def clustered(units: np.ndarray | None) -> InfluenceEstimate:
-            sampling = Sampling(np.ones(rows), np.arange(rows) if units is None else units)
-            found = group_ratios(moment, np.zeros(rows, np.int8), 1, sampling)
-            padded = np.pad(found.influence, ((0, rows - len(found.influence)), (0, 0)))
-            return replace(
-                found, estimate=np.array([effect]), influence=padded, variance_weights=None
-            )
+        Without replacement the units are the matched sets (Abadie and Spiess 2022). With
+        replacement, or weights, they are the rows. Clusters take the place of rows. Where sets
+        reach across clusters, both count (Cameron, Gelbach and Miller 2011):
 
-        sets = design.small_sets
-        if sets is None or design.plan.replace:
-            return clustered(clusters)
+            var = var_clusters + var_sets - var_(cluster and set)
+
+        That can be negative, so it is kept at or above the smaller of the first two.
+        """
+
+        def clustered_by(units: np.ndarray) -> InfluenceEstimate:
+            return _sum_of_terms(effect, terms, signed_weights, units)
+
+        clusters = self.clusters
+        sets = None if design.plan.replace else design.small_sets
+        if sets is None:
+            return clustered_by(np.arange(len(terms)) if clusters is None else clusters)
         if clusters is None:
-            return clustered(sets)
-        # Sets reach across clusters, so both kinds of dependence count (two-way clustering).
-        both = np.unique(sets * (clusters.max() + 1) + clusters, return_inverse=True)[1]
-        found = [clustered(units) for units in (clusters, sets, both)]
-        by_cluster, by_set, by_both = ((one.influence**2).sum() for one in found)
-        variance = max(by_cluster + by_set - by_both, min(by_cluster, by_set))
-        return replace(
-            found[0], influence=found[0].influence * np.sqrt(variance / (by_cluster or 1))
-        )
+            return clustered_by(sets)
+
+        _, intersections = np.unique(sets * (clusters.max() + 1) + clusters, return_inverse=True)
+        by_cluster = clustered_by(clusters)
+        cluster_variance = (by_cluster.influence**2).sum()
+        if cluster_variance == 0:
+            return by_cluster
+        set_variance = (clustered_by(sets).influence ** 2).sum()
+        intersection_variance = (clustered_by(intersections).influence ** 2).sum()
+        two_way = cluster_variance + set_variance - intersection_variance
+        variance = max(two_way, min(cluster_variance, set_variance))
+        # The clusters' terms, rescaled, serve for covariances and for the bootstrap.
+        scaled = by_cluster.influence * np.sqrt(variance / cluster_variance)
+        return replace(by_cluster, influence=scaled)
 
 
-def _regression(
-    x: Regressors, outcome: np.ndarray, mass: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    reach, products = _products(x, mass * outcome, mass)
-    inverse = solve_curvature(products, np.eye(x.terms))
-
-    def quadratic(matrix: Any) -> np.ndarray:
-        """x'(X'WX)^-1 x for each row's x."""
-        mapped = matrix.T @ inverse
-        return np.ravel(
-            (matrix.T.multiply(mapped) if x.is_sparse else matrix.T * mapped).sum(axis=1)
-        )
-
-    leverage = np.concatenate([mass[rows] * quadratic(matrix) for rows, matrix in x.chunks()])
-    return _predict(x, inverse @ reach), _room(leverage)
+def _smaller_arm(design: Design) -> int:
+    """The number of matched rows in the arm that has fewer."""
+    return int(np.bincount(design.treated[design.mass > 0], minlength=2).min())
 
 
-def _room(leverage: np.ndarray) -> np.ndarray:
-    """Dividing by this gives HC3's leave-one-out residuals. A row fitted exactly has none."""
-    return np.where(leverage < 1 - 1e-9, 1 - leverage, np.inf)
+def _sum_of_terms(
+    effect: float, terms: np.ndarray, signed_weights: np.ndarray, units: np.ndarray
+) -> InfluenceEstimate:
+    """sum(psi) is the mean of n psi, so it gets the jackknife and degrees of freedom of a mean."""
+    rows = len(terms)
+    moment = Moment(numerator=rows * terms, denominator=np.ones(rows), riesz=rows * signed_weights)
+    sampling = Sampling(weights=np.ones(rows), units=units)  # the weights are already in psi
+    mean = group_ratios(moment, np.zeros(rows, np.int8), 1, sampling)
+    # Estimates for different subsets of the rows are stacked, so all get the same number of units.
+    influence = np.pad(mean.influence, ((0, rows - len(mean.influence)), (0, 0)))
+    return replace(mean, estimate=np.array([effect]), influence=influence, variance_weights=None)
 
 
-def _products(x: Regressors, values: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, Any]:
-    reach, products = np.zeros(x.terms), 0
-    for rows, matrix in x.chunks():
-        reach += matrix @ values[rows]
-        products = gram(matrix, weights[rows]) + products
-    return reach, products
+def _regression(x: Regressors, outcome: np.ndarray, weights: np.ndarray) -> _OutcomeModel:
+    """Weighted least squares."""
+    gram, moments = least_squares.normal_equations(x, weights, weights * outcome)
+    inverse = least_squares.solve(gram, np.eye(x.terms))
+    leverage = least_squares.leverages(x, weights, inverse)
+    return _OutcomeModel(x.predict(inverse @ moments), _hc3_shrinkage(leverage))
 
 
-def _predict(x: Regressors, slopes: np.ndarray) -> np.ndarray:
-    return np.concatenate([matrix.T @ slopes for _, matrix in x.chunks()])
+def _cell_means(cell: np.ndarray, outcome: np.ndarray, weights: np.ndarray) -> _OutcomeModel:
+    """The weighted mean of each row's cell."""
+    total = np.maximum(np.bincount(cell, weights), TINY)[cell]
+    means = np.bincount(cell, weights * outcome)[cell] / total
+    return _OutcomeModel(means, _hc3_shrinkage(weights / total))
+
+
+def _moving_average(score: np.ndarray, outcome: np.ndarray, in_arm: np.ndarray) -> _OutcomeModel:
+    """The mean outcome of the arm's J neighbours along the score, interpolated for other rows.
+
+    A row is one of its own neighbours, so its residual has the variance (1 - 1 / J) sigma^2. The
+    idea is that of Abadie and Imbens's (2006) estimate of the conditional variance.
+    """
+    rows = np.flatnonzero(in_arm)
+    rows = rows[np.argsort(score[rows], kind="stable")]
+    smoothed = uniform_filter1d(outcome[rows], min(_NEIGHBOURS, len(rows)))
+    return _OutcomeModel(np.interp(score, score[rows], smoothed), np.sqrt(1 - 1 / _NEIGHBOURS))
+
+
+def _hc3_shrinkage(leverage: np.ndarray) -> np.ndarray:
+    """r / (1 - h) is the leave-one-out residual of HC3 (MacKinnon and White 1985).
+
+    A row that is fitted exactly has none, and counts as 0.
+    """
+    return np.where(leverage < 1 - _EXACT_FIT, 1 - leverage, np.inf)

@@ -9,8 +9,8 @@ from cflstat._base.compiled import compiled
 
 
 @compiled
-def _follow(link: np.ndarray, at: int) -> int:
-    """The nearest candidate still free, halving the path so that later searches are quick."""
+def _first_free(link: np.ndarray, at: int) -> int:
+    """Follow the links to a free candidate, halving the path so that later searches are quick."""
     while link[at] != at:
         link[at] = link[link[at]]
         at = link[at]
@@ -18,10 +18,12 @@ def _follow(link: np.ndarray, at: int) -> int:
 
 
 @compiled
-def _within(focal: np.ndarray, row: int, candidates: np.ndarray, at: int, gaps: np.ndarray) -> bool:
-    """Whether a pair meets the calipers on covariates."""
-    for axis in range(len(gaps)):
-        if abs(focal[row, axis] - candidates[at, axis]) > gaps[axis]:
+def _within_calipers(
+    focal_values: np.ndarray, row: int, candidate_values: np.ndarray, at: int, widths: np.ndarray
+) -> bool:
+    """Whether focal `row` and candidate `at` meet the calipers on covariates."""
+    for axis in range(len(widths)):
+        if abs(focal_values[row, axis] - candidate_values[at, axis]) > widths[axis]:
             return False
     return True
 
@@ -32,43 +34,53 @@ def nearest_scores(
     candidates: tuple[np.ndarray, np.ndarray, np.ndarray],
     spans: np.ndarray,
     search: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray],
-    width: float,
-    gaps: np.ndarray,
+    score_width: float,
+    caliper_widths: np.ndarray,
     replace: bool,
     partners: np.ndarray,
     turn: int,
     start: int,
     budget: int,
 ) -> int:
-    """Fill one round of `partners` from row `start` on, and return the next row to do.
+    """Fill round `turn` of `partners` from row `start` on, and return the next row to do.
 
     Each side has its scores, ranks and caliper covariates. `spans` gives each focal row's (first,
-    end) among the candidates. `search` has the chains of free candidates upward and downward, and
-    how far down and up each focal row has looked. Of two equally near, the one fewer ranks away
-    wins, and then the lower.
+    end) among the candidates. `search` is the state kept between calls: the links to the next free
+    candidate upward and downward, and how far down and up each focal row has looked. Of two
+    equally near, the one fewer ranks away wins, and then the lower, as in MatchIt.
     """
-    (score, rank, bounded), (their_score, their_rank, their_bounded) = focal, candidates
-    up, down, lows, highs = search  # slot s of `down` is candidate s - 1
+    score, rank, values = focal
+    candidate_score, candidate_rank, candidate_values = candidates
+    link_up, link_down, looked_down, looked_up = search  # slot s of link_down is candidate s - 1
     for row in range(start, len(score)):
         if budget <= 0:
             return row
-        while not turn or partners[row, turn - 1] >= 0:
+        if turn > 0 and partners[row, turn - 1] < 0:
+            continue  # it ran out of candidates in an earlier round
+        while True:
             budget -= 1
-            left, right = _follow(down, lows[row]) - 1, _follow(up, highs[row])
-            below = score[row] - their_score[left] if left >= spans[row, 0] else np.inf
-            above = their_score[right] - score[row] if right < spans[row, 1] else np.inf
-            if min(below, above) == np.inf or min(below, above) > width:
+            lower = _first_free(link_down, looked_down[row]) - 1
+            upper = _first_free(link_up, looked_up[row])
+            gap_below = score[row] - candidate_score[lower] if lower >= spans[row, 0] else np.inf
+            gap_above = candidate_score[upper] - score[row] if upper < spans[row, 1] else np.inf
+            gap = min(gap_below, gap_above)
+            if gap == np.inf or gap > score_width:
                 break
-            if below < above or (
-                below == above and rank[row] - their_rank[left] <= their_rank[right] - rank[row]
-            ):
-                chosen, lows[row] = left, left
+            if gap_below == gap_above:
+                takes_lower = rank[row] - candidate_rank[lower] <= candidate_rank[upper] - rank[row]
             else:
-                chosen, highs[row] = right, right + 1
-            if _within(bounded, row, their_bounded, chosen, gaps):
+                takes_lower = gap_below < gap_above
+            if takes_lower:
+                chosen = lower
+                looked_down[row] = lower
+            else:
+                chosen = upper
+                looked_up[row] = upper + 1
+            if _within_calipers(values, row, candidate_values, chosen, caliper_widths):
                 partners[row, turn] = chosen
                 if not replace:
-                    up[chosen], down[chosen + 1] = chosen + 1, chosen
+                    link_up[chosen] = chosen + 1
+                    link_down[chosen + 1] = chosen
                 break
     return len(score)
 
@@ -78,63 +90,86 @@ def nearest_points(
     focal: tuple[np.ndarray, np.ndarray],
     candidates: tuple[np.ndarray, np.ndarray],
     spans: np.ndarray,
-    gaps: np.ndarray,
+    caliper_widths: np.ndarray,
     taken: np.ndarray,
     replace: bool,
     partners: np.ndarray,
     turn: int,
 ) -> None:
-    """One round in Euclidean distance. Each side has its points and caliper covariates."""
-    (points, bounded), (their_points, their_bounded) = focal, candidates
+    """Fill round `turn` by Euclidean distance. Each side has its points and caliper covariates."""
+    points, values = focal
+    candidate_points, candidate_values = candidates
     for row in range(len(points)):
-        best, least = -1, np.inf
+        nearest = -1
+        least = np.inf
         for at in range(spans[row, 0], spans[row, 1]):
             if taken[at]:
                 continue
-            distance = 0.0
+            squared_distance = 0.0
             for axis in range(points.shape[1]):
-                distance += (points[row, axis] - their_points[at, axis]) ** 2
+                squared_distance += (points[row, axis] - candidate_points[at, axis]) ** 2
             if (
-                distance < least
+                squared_distance < least
                 and at not in partners[row, :turn]
-                and _within(bounded, row, their_bounded, at, gaps)
+                and _within_calipers(values, row, candidate_values, at, caliper_widths)
             ):
-                best, least = at, distance
-        partners[row, turn] = best
-        if best >= 0 and not replace:
-            taken[best] = True
+                nearest = at
+                least = squared_distance
+        partners[row, turn] = nearest
+        if nearest >= 0 and not replace:
+            taken[nearest] = True
 
 
 @compiled
 def assign_row(
-    cost: np.ndarray, row: int, prices: tuple[np.ndarray, np.ndarray], owner: np.ndarray
+    cost: np.ndarray,
+    row: int,
+    row_duals: np.ndarray,
+    column_duals: np.ndarray,
+    row_of_column: np.ndarray,
 ) -> None:
     """Add a row to an optimal assignment, along the shortest augmenting path.
 
-    This is Jonker and Volgenant's step: Dijkstra's search on costs less the dual `prices` of rows
-    and columns. `owner` gives each column's row, or -1.
+    This is the step of Jonker and Volgenant (1987): Dijkstra's search on the reduced costs,
+    cost[i, j] - row_duals[i] - column_duals[j]. `row_of_column` is -1 for a free column.
     """
-    row_price, column_price = prices
-    columns = len(owner)
-    distance, before = np.full(columns, np.inf), np.full(columns, -1)
-    reached = np.zeros(columns, np.bool_)
-    current, last, length = row, -1, 0.0
-    while current >= 0:
-        nearest, least, offset = -1, np.inf, length - row_price[current]
+    columns = len(row_of_column)
+    distance = np.full(columns, np.inf)
+    previous_column = np.full(columns, -1)
+    settled = np.zeros(columns, np.bool_)
+
+    # Search until the nearest unsettled column is a free one.
+    current_row = row
+    last_column = -1
+    path_length = 0.0
+    while current_row >= 0:
+        nearest = -1
+        least = np.inf
+        offset = path_length - row_duals[current_row]
         for at in range(columns):
-            if reached[at]:
+            if settled[at]:
                 continue
-            through = offset + cost[current, at] - column_price[at]
-            if through < distance[at]:
-                distance[at], before[at] = through, last
-            if distance[at] < least or (distance[at] == least and owner[at] < 0):
-                nearest, least = at, distance[at]
-        reached[nearest], last, length, current = True, nearest, least, owner[nearest]
-    row_price[row] += length
+            through_row = offset + cost[current_row, at] - column_duals[at]
+            if through_row < distance[at]:
+                distance[at] = through_row
+                previous_column[at] = last_column
+            if distance[at] < least or (distance[at] == least and row_of_column[at] < 0):
+                nearest = at
+                least = distance[at]
+        settled[nearest] = True
+        last_column = nearest
+        path_length = least
+        current_row = row_of_column[nearest]
+
+    # Keep every reduced cost at or above 0, and those of assigned pairs at 0.
+    row_duals[row] += path_length
     for at in range(columns):
-        if reached[at] and owner[at] >= 0:
-            row_price[owner[at]] += length - distance[at]
-            column_price[at] -= length - distance[at]
-    while last >= 0:
-        owner[last] = row if before[last] < 0 else owner[before[last]]
-        last = before[last]
+        if settled[at] and row_of_column[at] >= 0:
+            row_duals[row_of_column[at]] += path_length - distance[at]
+            column_duals[at] -= path_length - distance[at]
+
+    # Move each row on the path to its next column.
+    while last_column >= 0:
+        previous = previous_column[last_column]
+        row_of_column[last_column] = row if previous < 0 else row_of_column[previous]
+        last_column = previous

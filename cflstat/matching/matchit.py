@@ -1,4 +1,4 @@
-"""Matches made by MatchIt, as our own design."""
+"""Matches made by R's MatchIt (Ho, Imai, King and Stuart 2011), as our own design."""
 
 import warnings
 from collections.abc import Mapping, Sequence
@@ -15,9 +15,12 @@ from cflstat._base.spelling import arg, call
 from cflstat.data.column import Column
 from cflstat.data.r.codec import decode, encode
 from cflstat.data.sample import Sample
+from cflstat.matching.calipers import SCORE
 from cflstat.matching.design import Design
+from cflstat.matching.distance import BuiltIn, Classifier
 from cflstat.matching.inputs import Inputs
-from cflstat.matching.plan import Plan
+from cflstat.matching.matcher import Criteria
+from cflstat.matching.plan import SCALES, TIES, Options, Plan
 from cflstat.matching.source import ScoreSource, Source
 
 METHODS = (
@@ -31,66 +34,46 @@ METHODS = (
     "cardinality",
     "subclass",
 )
+# Options are sent only if they differ from these, since MatchIt warns of any that a method ignores.
+_DEFAULTS = {"estimand": None, "subclass": None, "ratio": 1, "replace": False, "discard": "none"}
 # With fewer rows than this in its smaller arm, a subclass cannot show its own variance.
 _SMALL_SET = 5
+# R's seeds are signed 32-bit integers.
+_R_SEEDS = 2**31
 
 
 def run_matchit(
     engine: Any,
     inputs: Inputs,
-    mahvars: Sequence[Column],
-    bounded: Sequence[Column],
-    shared: dict[str, Any],
-    extra: Mapping[str, Any],
+    criteria: Criteria,
+    options: Options,
+    engine_options: Mapping[str, Any],
 ) -> tuple[Design, ScoreSource | None]:
     """`engine` is "MatchIt", for rpy2, or under reticulate the R function itself."""
-    sample, seed = inputs.sample, whole_number("seed", shared["seed"], 0, MAX_SEED)
-    shuffled = one_of("ties", shared["ties"], ("shuffle", "order")) == "shuffle"
-    order = stream(seed, "ties").permutation(len(sample)) if shuffled else np.arange(len(sample))
-    data, formulas = _neutral(inputs, mahvars)
-    options = {name: shared[name] for name in ("estimand", "subclass") if shared[name] is not None}
-    options |= {
-        name: shared[name]
-        for name, usual in (("ratio", 1), ("replace", False), ("discard", "none"))
-        if shared[name] != usual
-    }
-    options["method"] = one_of("method", shared["method"], METHODS)
-    if one_of("scale", shared["scale"], ("probability", "logit")) == "logit":
-        options["link"] = "linear.logit"
-    if isinstance(distance := shared["distance"], Column):
-        options["distance"] = distance.values[order]
-    elif not isinstance(distance, str):
-        raise CflstatError(
-            f"MatchIt cannot run a classifier. Pass its scores as {arg('distance')}."
-        )
-    elif distance == "mahalanobis":
-        options["distance"] = distance
+    sample = inputs.sample
+    seed = whole_number("seed", options.seed, 0, MAX_SEED)
+    order = np.arange(len(sample))
+    if one_of("ties", options.ties, TIES) == "shuffle":  # MatchIt breaks ties by row order
+        order = stream(seed, "ties").permutation(len(sample))
 
-    given = {name: np.array(v) if isinstance(v, list | tuple) else v for name, v in extra.items()}
-    calipers = shared["calipers"]
-    if calipers:
-        names = iter(f"c{at}" for at in range(len(bounded)))
-        options["caliper"] = {(one.name and next(names)): one.width for one in calipers}
-        data = data.assign(**{f"c{at}": column.values for at, column in enumerate(bounded)})
-    if not all(one.standardised for one in calipers):
-        options["std.caliper"] = np.array([one.standardised for one in calipers])
-    if twice := sorted(given.keys() & {*options, *formulas, "data"}):
+    data, formulas = _data_and_formulas(inputs, criteria)
+    arguments = _arguments(options, criteria, order)
+    repeated = sorted(engine_options.keys() & {*arguments, *formulas, "data"})
+    if repeated:
         raise CflstatError(
-            f"{arg('engine_options')} sets {twice[0]!r}, which {call('match')} sets too. Give it"
+            f"{arg('engine_options')} sets {repeated[0]!r}, which {call('match')} sets too. Give it"
             " once."
         )
+    for name, value in engine_options.items():
+        arguments[name] = np.array(value) if isinstance(value, list | tuple) else value
     request = {
         "data": data.iloc[order],
         "formulas": formulas,
-        "options": options | given,
-        "seed": float(seed % 2**31),
+        "options": arguments,
+        "seed": float(seed % _R_SEEDS),
     }
-    if not callable(engine):
-        from cflstat.data.r.session import call_r
 
-        parts = decode(call_r(Path(__file__).with_suffix(".R"), "call_matchit", encode(request)))
-    else:
-        parts = decode(engine(encode(request)))
+    parts = _call(engine, request)
     if "error" in parts:
         raise CflstatError(f"MatchIt stopped: {' '.join(parts['error'].split())}")
     for message in parts["warnings"]:
@@ -100,26 +83,28 @@ def run_matchit(
 
 
 def design_from(parts: dict[str, Any], sample: Sample, order: np.ndarray, seed: int) -> Design:
-    """`order` gives, for each row as MatchIt saw them, its place in the sample."""
-    rows, treated = parts["rows"].iloc[np.argsort(order)], sample.arm == 1
-    matched = rows["weights"].to_numpy() > 0
+    """The design behind the `parts` of a matchit object, which matchit.R extracts.
+
+    `order` gives, for each row as MatchIt saw them, its place in the sample.
+    """
+    rows = parts["rows"].iloc[np.argsort(order)]
+    treated = sample.arm == 1
+    weights = rows["weights"].to_numpy()
     score = rows["distance"].to_numpy(float) if "distance" in rows else None
+    is_probability = score is not None and score.min() >= 0 and score.max() <= 1
+
     pairs = subclass = None
-    if parts["pairs"] is not None:
-        pairs = order[parts["pairs"].to_numpy(np.intp) - 1]
-        pairs, method = pairs[np.argsort(pairs[:, 0], kind="stable")], "nearest"
+    if parts["pairs"] is None:
+        subclass = _subclasses(rows, treated)
+        method = "sets" if _are_small(subclass, weights > 0, treated) else "subclass"
     else:
-        sets = rows["subclass"].fillna(0).to_numpy(np.intp) if "subclass" in rows else matched * 1
-        # The unmatched of each arm form a subclass of their own, which gives them no weight.
-        subclass = np.unique(np.where(matched, sets + 1, treated), return_inverse=True)[1]
-        smaller = np.minimum(*(np.bincount(subclass, matched & arm) for arm in (treated, ~treated)))
-        method = "sets" if np.median(smaller[smaller > 0]) < _SMALL_SET else "subclass"
+        pairs = order[parts["pairs"].to_numpy(np.intp) - 1]  # R counts from 1
+        pairs = pairs[np.argsort(pairs[:, 0], kind="stable")]
+        method = "nearest"
     plan = Plan(
         method=method,
         estimand=parts["estimand"],
-        scale="probability"
-        if score is not None and 0 <= score.min() <= score.max() <= 1
-        else "own",
+        scale="probability" if is_probability else "own",
         ratio=1,
         replace=pairs is not None and len(np.unique(pairs[:, 1])) < len(pairs),
         calipers=(),
@@ -130,46 +115,109 @@ def design_from(parts: dict[str, Any], sample: Sample, order: np.ndarray, seed: 
         mahalanobis=score is None and pairs is not None,
         engine=f"MatchIt's {parts['method']} method",
     )
-    design = Design(
-        plan,
-        treated,
-        sample.weights,
-        ~rows["discarded"].to_numpy(bool),
-        score,
-        None,
-        pairs,
-        subclass,
-    )
-    theirs = rows["weights"].to_numpy()
-    for arm in (treated, ~treated):
-        if not np.allclose(*(w[arm] / w[arm].mean() for w in (design.weights, theirs))):
+    eligible = ~rows["discarded"].to_numpy(bool)
+    design = Design(plan, treated, sample.weights, eligible, score, None, pairs, subclass)
+    _check_weights(design, weights)
+    return design
+
+
+def _data_and_formulas(inputs: Inputs, criteria: Criteria) -> tuple[pd.DataFrame, dict[str, str]]:
+    """The columns under names of our own, so that R parses no text of the user's, and formulas."""
+    data: dict[str, Any] = {"d": inputs.sample.arm}
+
+    def add(columns: Sequence[Column]) -> str:
+        """Put the columns in `data`, and return their sum as a term of a formula."""
+        names = []
+        for column in columns:
+            names.append(f"v{len(data)}")
+            if column.levels is None:
+                data[names[-1]] = column.values
+            else:
+                data[names[-1]] = pd.Categorical.from_codes(column.codes, column.levels)
+        return f"({' + '.join(names)})"
+
+    frame = inputs.regressors.frame
+    variables = {text: add(columns) for text, columns in frame.values.items()}
+    terms = [":".join(variables[text] for text in term) for term in frame.terms]
+    formulas = {"formula": f"d ~ {' + '.join(terms)}"}
+    if inputs.strata is not None:
+        formulas["exact"] = f"~ {add([inputs.strata])}"
+    if criteria.mahvars:
+        formulas["mahvars"] = f"~ {add(criteria.mahvars)}"
+    if inputs.study.weights is not None:
+        formulas["s.weights"] = f"~ {add([Column('', inputs.sample.weights)])}"
+    data |= _caliper_data(criteria)
+    return pd.DataFrame(data), formulas
+
+
+def _caliper_data(criteria: Criteria) -> dict[str, np.ndarray]:
+    return {f"c{at}": column.values for at, column in enumerate(criteria.caliper_columns)}
+
+
+def _arguments(options: Options, criteria: Criteria, order: np.ndarray) -> dict[str, Any]:
+    """Our options, as arguments of matchit()."""
+    arguments: dict[str, Any] = {"method": one_of("method", options.method, METHODS)}
+    for name, default in _DEFAULTS.items():
+        if getattr(options, name) != default:
+            arguments[name] = getattr(options, name)
+    if one_of("scale", options.scale, SCALES) == "logit":
+        arguments["link"] = "linear.logit"
+
+    match criteria.distance:
+        case Column(values=scores):
+            arguments["distance"] = scores[order]
+        case BuiltIn.MAHALANOBIS:
+            arguments["distance"] = "mahalanobis"
+        case Classifier():
+            raise CflstatError(
+                f"MatchIt cannot run a classifier. Pass its scores as {arg('distance')}."
+            )
+
+    if options.calipers:
+        covariate_names = iter(_caliper_data(criteria))
+        arguments["caliper"] = {}
+        for caliper in options.calipers:
+            name = SCORE if caliper.name == SCORE else next(covariate_names)
+            arguments["caliper"][name] = caliper.width
+    standardised = [caliper.standardised for caliper in options.calipers]
+    if not all(standardised):
+        arguments["std.caliper"] = np.array(standardised)
+    return arguments
+
+
+def _call(engine: Any, request: dict[str, Any]) -> dict[str, Any]:
+    if callable(engine):
+        return decode(engine(encode(request)))
+    from cflstat.data.r.session import call_r
+
+    return decode(call_r(Path(__file__).with_suffix(".R"), "call_matchit", encode(request)))
+
+
+def _subclasses(rows: pd.DataFrame, treated: np.ndarray) -> np.ndarray:
+    """MatchIt's subclasses, counted from 0. If it only selected rows, they form one subclass."""
+    if "subclass" in rows:
+        labels = rows["subclass"].fillna(0).to_numpy(np.intp)
+    else:
+        labels = np.ones(len(rows), np.intp)
+    # The unmatched of each arm form a subclass of their own, 0 or 1, which gives them no weight.
+    matched = rows["weights"].to_numpy() > 0
+    return np.unique(np.where(matched, labels + 1, treated), return_inverse=True)[1]
+
+
+def _are_small(subclass: np.ndarray, matched: np.ndarray, treated: np.ndarray) -> bool:
+    """Whether the typical subclass is a small set, as in full matching."""
+    treated_rows = np.bincount(subclass, matched & treated)
+    control_rows = np.bincount(subclass, matched & ~treated)
+    smaller_arm = np.minimum(treated_rows, control_rows)
+    return bool(np.median(smaller_arm[smaller_arm > 0]) < _SMALL_SET)
+
+
+def _check_weights(design: Design, matchit_weights: np.ndarray) -> None:
+    """Our variance holds only if our weights are MatchIt's, up to a factor in each arm."""
+    for in_arm in (design.treated, ~design.treated):
+        ours, theirs = design.weights[in_arm], matchit_weights[in_arm]
+        if not np.allclose(ours / ours.mean(), theirs / theirs.mean()):
             raise CflstatError(
                 "This match's weights do not follow from its pairs or subclasses, so its standard"
                 f" errors are unknown. Pass its matched data to cfl() with {arg('weights')}."
             )
-    return design
-
-
-def _neutral(inputs: Inputs, mahvars: Sequence[Column]) -> tuple[pd.DataFrame, dict[str, str]]:
-    """The columns under names of our own, and R formulas in those names."""
-    data: dict[str, Any] = {"d": inputs.sample.arm}
-
-    def named(columns: Sequence[Column]) -> str:
-        first = len(data)
-        for column in columns:
-            factor = column.levels and pd.Categorical.from_codes(column.codes, column.levels)
-            data[f"v{len(data)}"] = column.values if column.levels is None else factor
-        return f"({' + '.join(list(data)[first:])})"
-
-    frame = inputs.regressors.frame
-    names = {text: named(columns) for text, columns in frame.values.items()}
-    formulas = {
-        "formula": "d ~ " + " + ".join(":".join(names[t] for t in term) for term in frame.terms)
-    }
-    if inputs.strata is not None:
-        formulas["exact"] = f"~ {named([inputs.strata])}"
-    if mahvars:
-        formulas["mahvars"] = f"~ {named(mahvars)}"
-    if inputs.study.weights is not None:
-        formulas["s.weights"] = f"~ {named([Column('', inputs.sample.weights)])}"
-    return pd.DataFrame(data), formulas

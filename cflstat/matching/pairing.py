@@ -1,104 +1,127 @@
 """Pairing focal rows with partners: greedily or optimally, on a score or on covariates."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.spatial.distance import cdist
 
 from cflstat._base import limits
 from cflstat._base.errors import CflstatError
-from cflstat._base.runtime import chunks
 from cflstat._base.spelling import arg
+from cflstat.matching.assignment import assign_points, assign_scores
 from cflstat.matching.plan import Plan
 
 _COMPARISONS_A_CALL = 20_000_000  # Ctrl-C is heard between calls
+# Roughly how many coordinates of two points can be compared in the time of one step on the score.
+_COORDINATES_A_COMPARISON = 10
 
 
 @dataclass(frozen=True, eq=False)
 class Pool:
-    """Every row's score (0 if there is none), stratum, tie-breaking key and whitened covariates.
+    """What decides the pairs, for every row.
 
-    Partners may differ by at most `gaps` in the columns of `bounded`.
+    Attributes
+    ----------
+    eligible
+        Whether the row may be paired at all.
+    stratum
+        Partners must share it.
+    score, score_width
+        The score, which is 0 if there is none, and its caliper, which may be infinite.
+    tiebreak
+        Orders rows of equal score.
+    points
+        Whitened covariates, if partners are chosen by Mahalanobis distance.
+    caliper_values, caliper_widths
+        Rows by the covariates that have a caliper, and those calipers in the same units.
     """
 
-    score: np.ndarray
+    eligible: np.ndarray
     stratum: np.ndarray
+    score: np.ndarray
+    score_width: float
     tiebreak: np.ndarray
     points: np.ndarray | None
-    eligible: np.ndarray
-    bounded: np.ndarray
-    gaps: np.ndarray
+    caliper_values: np.ndarray
+    caliper_widths: np.ndarray
 
 
-def pair(pool: Pool, focal: np.ndarray, descending: bool, plan: Plan, width: float) -> np.ndarray:
-    """Pairs by (focal row, partner), in order of the focal rows and then of preference."""
-    rows = np.flatnonzero(pool.eligible)
-    ranked, level = _sorted(pool.score[rows], pool.tiebreak[rows])
-    ranked = rows[ranked]
-    rank = np.empty(len(focal), np.int64)
-    rank[ranked] = np.arange(len(ranked))
-    is_focal = focal[ranked]
-    own, others = ranked[is_focal], ranked[~is_focal]
-    if descending:
-        own = own[np.argsort(np.arange(len(own)) - level[is_focal] * len(own))]
-    if pool.stratum.any():
-        others = others[np.argsort(pool.stratum[others], kind="stable")]
-    sizes = np.bincount(pool.stratum[others], minlength=pool.stratum.max() + 1)
-    ends = sizes.cumsum()[pool.stratum[own]]
-    spans = np.column_stack([ends - sizes[pool.stratum[own]], ends])
+@dataclass(frozen=True, eq=False)
+class _Sides:
+    """The eligible rows of the two arms, in the order of the search.
 
-    if (
-        not pool.score.any()
-        and (np.bincount(pool.stratum[own], minlength=len(sizes)) <= sizes).all()
-    ):
-        # Without a score rows choose in file order, as in MatchIt,
-        # unless that would decide who is left out.
-        in_order = np.argsort(own)
-        own, spans = own[in_order], spans[in_order]
+    Attributes
+    ----------
+    focal
+        The focal rows, in the order in which they choose.
+    candidates
+        The other arm's rows, sorted by stratum and then by rank.
+    spans
+        Focal rows by (first, end): where among the candidates each one's stratum lies.
+    rank
+        For every row, its place among both arms' eligible rows, by score and then by tiebreak.
+    """
 
-    rounds = max(min(plan.ratio, int(sizes.max())), 1)
-    if len(own) * rounds > limits.MAX_PAIRS:
+    focal: np.ndarray
+    candidates: np.ndarray
+    spans: np.ndarray
+    rank: np.ndarray
+
+
+def pair(pool: Pool, treated: np.ndarray, focal_arm: bool, plan: Plan) -> np.ndarray:
+    """Pairs by (focal row, partner), in order of the focal rows and then of preference.
+
+    Greedy matching (Rubin 1973) gives each focal row in turn the nearest free candidate. With a
+    ratio above 1 it runs in rounds, so that everyone has one partner before anyone has two.
+    Optimal matching (Rosenbaum 1989) minimises the sum of the pairs' distances.
+    """
+    sides = _arrange(pool, treated, focal_arm)
+    largest_stratum = int(np.bincount(pool.stratum[sides.candidates]).max())
+    rounds = min(plan.ratio, largest_stratum)
+    if len(sides.focal) * rounds > limits.MAX_PAIRS:
         raise CflstatError(
             f"That is over {limits.MAX_PAIRS:,} pairs, the limit. Lower {arg('ratio')}."
         )
-    partners = np.full((len(own), rounds), -1, np.int64)
+    # Focal rows by rounds: a position among the candidates, or -1. Each method fills it in.
+    partners = np.full((len(sides.focal), rounds), -1, np.int64)
     if plan.method == "optimal":
-        _optimal(pool, own, others, spans, partners)
-    elif pool.points is not None:
-        _nearest_points(pool, pool.points, own, others, spans, plan.replace, width, partners)
+        _optimal(pool, sides, partners)
+    elif pool.points is None:
+        _greedy_on_score(pool, sides, plan.replace, partners)
     else:
-        keys = [pool.stratum[side] * len(ranked) + rank[side] for side in (others, own)]
-        places = np.searchsorted(keys[0], keys[1])
-        sides = [(pool.score[side], rank[side], pool.bounded[side]) for side in (own, others)]
-        _nearest_scores(sides, spans, places, width, pool.gaps, plan.replace, partners)
-    order = np.argsort(own)
-    row, turn = np.nonzero(partners[order] >= 0)
-    return np.column_stack([own[order[row]], others[partners[order[row], turn]]])
+        _greedy_on_points(pool, sides, plan.replace, partners)
+
+    by_row = np.argsort(sides.focal)
+    position, turn = np.nonzero(partners[by_row] >= 0)
+    chooser = by_row[position]
+    return np.column_stack([sides.focal[chooser], sides.candidates[partners[chooser, turn]]])
 
 
-def whiten(
-    matrix: np.ndarray, treated: np.ndarray, weights: np.ndarray, eligible: np.ndarray
-) -> np.ndarray:
-    """Rows in which Euclidean distance is Mahalanobis distance, by the within-arm covariance."""
-    if matrix.shape[1] > limits.MAX_MAHALANOBIS_COLUMNS:
-        raise CflstatError(
-            f"Mahalanobis distance takes {limits.MAX_MAHALANOBIS_COLUMNS} columns, dummies"
-            f" included, and these are {matrix.shape[1]:,}. Match on the score, or put a large"
-            f" factor in {arg('exact')}."
-        )
-    within, treated, weights = matrix[eligible], treated[eligible], weights[eligible]
-    for arm in (treated, ~treated):
-        within[arm] -= within[arm].mean(axis=0)
-    spread = np.maximum(within.std(axis=0), 1e-12)
-    sizes, axes = np.linalg.eigh(np.atleast_2d(np.cov((within / spread).T, aweights=weights)))
-    real = sizes > 1e-10 * sizes[-1]
-    whitening = np.ascontiguousarray(axes[:, real] / np.sqrt(sizes[real]))
-    parts = chunks(len(matrix), 10 * _COMPARISONS_A_CALL // matrix.shape[1] ** 2)
-    # einsum, unlike BLAS, gives equal rows equal results.
-    return np.vstack(
-        [np.einsum("rc,cw->rw", matrix[rows] / spread, whitening, order="C") for rows in parts]
-    )
+def _arrange(pool: Pool, treated: np.ndarray, focal_arm: bool) -> _Sides:
+    """The hardest rows choose first: the treated from the highest score down, controls upward."""
+    rows = np.flatnonzero(pool.eligible)
+    order, score_level = _sorted(pool.score[rows], pool.tiebreak[rows])
+    ranked = rows[order]
+    rank = np.empty(len(treated), np.int64)
+    rank[ranked] = np.arange(len(ranked))
+
+    is_focal = treated[ranked] == focal_arm
+    focal, candidates = ranked[is_focal], ranked[~is_focal]
+    if focal_arm:  # by falling score, while equal scores keep their order
+        focal = focal[np.argsort(np.arange(len(focal)) - score_level[is_focal] * len(focal))]
+    if pool.stratum.any():
+        candidates = candidates[np.argsort(pool.stratum[candidates], kind="stable")]
+    candidate_counts = np.bincount(pool.stratum[candidates], minlength=pool.stratum.max() + 1)
+
+    if not pool.score.any():
+        # Without a score rows choose in file order, as in MatchIt, unless that would decide who
+        # is left out.
+        focal_counts = np.bincount(pool.stratum[focal], minlength=len(candidate_counts))
+        if (focal_counts <= candidate_counts).all():
+            focal = np.sort(focal)
+    stratum = pool.stratum[focal]
+    ends = candidate_counts.cumsum()[stratum]
+    spans = np.column_stack([ends - candidate_counts[stratum], ends])
+    return _Sides(focal, candidates, spans, rank)
 
 
 def _sorted(score: np.ndarray, tiebreak: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -108,34 +131,36 @@ def _sorted(score: np.ndarray, tiebreak: np.ndarray) -> tuple[np.ndarray, np.nda
     level = np.zeros(len(score), np.int64)
     level[1:] = ordered[1:] > ordered[:-1]
     level.cumsum(out=level)
-    if level[-1] + 1 < len(score):
+    has_ties = level[-1] + 1 < len(score)
+    if has_ties:
         order = order[np.argsort(level * (tiebreak.max() + 1) + tiebreak[order])]
     return order, level
 
 
-def _nearest_scores(
-    sides: Sequence[tuple[np.ndarray, np.ndarray, np.ndarray]],
-    spans: np.ndarray,
-    places: np.ndarray,
-    width: float,
-    gaps: np.ndarray,
-    replace: bool,
-    partners: np.ndarray,
-) -> None:
-    """`places` are where the focal rows would be inserted among the candidates."""
+def _greedy_on_score(pool: Pool, sides: _Sides, replace: bool, partners: np.ndarray) -> None:
+    """Each focal row searches outward from where it would stand among the sorted candidates."""
     from cflstat.matching.kernels import nearest_scores
 
-    chain = np.arange(len(sides[1][0]) + 1)
-    search = (chain, chain.copy(), places, places.copy())
+    def sort_key(rows: np.ndarray) -> np.ndarray:
+        return pool.stratum[rows] * len(sides.rank) + sides.rank[rows]
+
+    def described(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        return pool.score[rows], sides.rank[rows], pool.caliper_values[rows]
+
+    focal, candidates = described(sides.focal), described(sides.candidates)
+    places = np.searchsorted(sort_key(sides.candidates), sort_key(sides.focal))
+    all_free = np.arange(len(sides.candidates) + 1)
+    search = (all_free, all_free.copy(), places, places.copy())
     for turn in range(partners.shape[1]):
         row = 0
         while row < len(partners):
             row = nearest_scores(
-                *sides,
-                spans,
+                focal,
+                candidates,
+                sides.spans,
                 search,
-                width,
-                gaps,
+                pool.score_width,
+                pool.caliper_widths,
                 replace,
                 partners,
                 turn,
@@ -144,49 +169,75 @@ def _nearest_scores(
             )
 
 
-def _nearest_points(
-    pool: Pool,
-    points: np.ndarray,
-    own: np.ndarray,
-    others: np.ndarray,
-    spans: np.ndarray,
-    replace: bool,
-    width: float,
-    partners: np.ndarray,
-) -> None:
+def _greedy_on_points(pool: Pool, sides: _Sides, replace: bool, partners: np.ndarray) -> None:
+    """Mahalanobis matching, within any caliper on the score (Rosenbaum and Rubin 1985)."""
     from cflstat.matching.kernels import nearest_points
 
-    if width < np.inf:  # complex numbers sort by their real part first
-        keys = pool.stratum[others] + 1j * pool.score[others]
-        low, high = (pool.stratum[own] + 1j * (pool.score[own] + step) for step in (-width, width))
-        spans = np.column_stack([keys.searchsorted(low), keys.searchsorted(high, side="right")])
-    comparisons = int(np.diff(spans).sum()) * partners.shape[1]
+    assert pool.points is not None
+    spans = sides.spans if pool.score_width == np.inf else _spans_in_caliper(pool, sides)
+    lengths = np.diff(spans)
+    comparisons = int(lengths.sum()) * partners.shape[1]
     if comparisons > limits.MAX_MAHALANOBIS_COMPARISONS:
         raise CflstatError(
             f"Mahalanobis matching would make {comparisons:,} comparisons; the limit is"
             f" {limits.MAX_MAHALANOBIS_COMPARISONS:,}. Add {arg('exact')}, narrow the caliper, or"
             " match on the score alone."
         )
-    candidates, taken = (points[others], pool.bounded[others]), np.zeros(len(others), bool)
-    size = max(10 * _COMPARISONS_A_CALL // (int(np.diff(spans).max()) * points.shape[1] + 1), 1)
+    candidates = (pool.points[sides.candidates], pool.caliper_values[sides.candidates])
+    taken = np.zeros(len(sides.candidates), bool)
+    coordinates_a_row = int(lengths.max()) * pool.points.shape[1] + 1
+    rows_a_call = max(_COORDINATES_A_COMPARISON * _COMPARISONS_A_CALL // coordinates_a_row, 1)
     for turn in range(partners.shape[1]):
-        for start in range(0, len(own), size):
-            part = slice(start, start + size)
-            focal = points[own[part]], pool.bounded[own[part]]
+        for start in range(0, len(sides.focal), rows_a_call):
+            part = slice(start, start + rows_a_call)
+            rows = sides.focal[part]
             nearest_points(
-                focal, candidates, spans[part], pool.gaps, taken, replace, partners[part], turn
+                (pool.points[rows], pool.caliper_values[rows]),
+                candidates,
+                spans[part],
+                pool.caliper_widths,
+                taken,
+                replace,
+                partners[part],
+                turn,
             )
 
 
-def _optimal(
-    pool: Pool, own: np.ndarray, others: np.ndarray, spans: np.ndarray, partners: np.ndarray
-) -> None:
-    """The least total distance in each stratum, each focal row standing `ratio` times."""
+def _spans_in_caliper(pool: Pool, sides: _Sides) -> np.ndarray:
+    """Each focal row's span, narrowed to the candidates within the caliper on the score."""
+
+    def sort_key(rows: np.ndarray, shift: float) -> np.ndarray:
+        """Complex numbers sort by their real part first."""
+        return pool.stratum[rows] + 1j * (pool.score[rows] + shift)
+
+    keys = sort_key(sides.candidates, 0)
+    first = keys.searchsorted(sort_key(sides.focal, -pool.score_width))
+    end = keys.searchsorted(sort_key(sides.focal, pool.score_width), side="right")
+    return np.column_stack([first, end])
+
+
+def _optimal(pool: Pool, sides: _Sides, partners: np.ndarray) -> None:
+    """One assignment problem a stratum, in which a focal row appears once for each partner."""
     ratio = partners.shape[1]
-    order = np.lexsort((pool.score[own], pool.stratum[own]))
-    strata = np.split(order, np.flatnonzero(np.diff(pool.stratum[own][order])) + 1)
-    cells = max(len(rows) * ratio * int(np.ptp(spans[rows[0]])) for rows in strata)
-    on_score = pool.points is None
+    stratum = pool.stratum[sides.focal]
+    order = np.lexsort((pool.score[sides.focal], stratum))
+    strata = np.split(order, np.flatnonzero(np.diff(stratum[order])) + 1)
+    cells = max(len(members) * ratio * int(np.ptp(sides.spans[members[0]])) for members in strata)
+    _check_optimal_size(cells, on_score=pool.points is None)
+    for members in strata:
+        first, end = sides.spans[members[0]]
+        # With too few candidates, everyone gets as many as all can have.
+        copies = int(np.clip((end - first) // len(members), 1, ratio))
+        focal = sides.focal[np.repeat(members, copies)]
+        candidates = sides.candidates[first:end]
+        if pool.points is None:
+            slots, chosen = assign_scores(pool.score[focal], pool.score[candidates])
+        else:
+            slots, chosen = assign_points(pool.points[focal], pool.points[candidates])
+        partners[members[slots // copies], slots % copies] = first + chosen
+
+
+def _check_optimal_size(cells: int, on_score: bool) -> None:
     most = limits.MAX_OPTIMAL_SCORE_CELLS if on_score else limits.MAX_OPTIMAL_MAHALANOBIS_CELLS
     if cells > most:
         raise CflstatError(
@@ -194,55 +245,3 @@ def _optimal(
             f" is {most:,}. Use {arg('method', 'nearest')}, or split the problem with"
             f" {arg('exact')}."
         )
-    for rows in strata:
-        first, end = spans[rows[0]]
-        # With too few partners, everyone gets as many as all can have.
-        each = int(np.clip((end - first) // len(rows), 1, ratio))
-        wanting, offered = own[np.repeat(rows, each)], others[first:end]
-        if pool.points is not None:
-            slots, chosen = _assigned(pool.points[wanting], pool.points[offered])
-        elif len(wanting) <= len(offered):
-            slots, chosen = (
-                np.arange(len(wanting)),
-                _in_order(pool.score[wanting], pool.score[offered]),
-            )
-        else:
-            slots, chosen = (
-                _in_order(pool.score[offered], pool.score[wanting]),
-                np.arange(len(offered)),
-            )
-        partners[rows[slots // each], slots % each] = first + chosen
-
-
-def _assigned(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The pairs of points with the least total distance. scipy's solver would not hear Ctrl-C."""
-    from cflstat.matching.kernels import assign_row
-
-    if len(first) > len(second):
-        return _assigned(second, first)[::-1]
-    cost = np.empty((len(first), len(second)))
-    for rows in chunks(len(first), 256):
-        cost[rows] = cdist(first[rows], second)
-    prices, owner = (np.zeros(len(first)), np.zeros(len(second))), np.full(len(second), -1)
-    for row in range(len(first)):
-        assign_row(cost, row, prices, owner)
-    taken = np.flatnonzero(owner >= 0)
-    return owner[taken], taken
-
-
-def _in_order(few: np.ndarray, many: np.ndarray) -> np.ndarray:
-    """The places in sorted `many` that sorted `few` take.
-
-    On a line some optimal match never crosses, so it is enough to decide how many to skip.
-    """
-    slack = len(many) - len(few) + 1
-    cost, improves = np.zeros(slack), np.empty((len(few), (slack + 7) // 8), np.uint8)
-    for at, value in enumerate(few):
-        own = cost + np.abs(many[at : at + slack] - value)
-        cost = np.minimum.accumulate(own)
-        improves[at] = np.packbits(own == cost)
-    places, skipped = np.empty(len(few), np.int64), slack - 1
-    for at in reversed(range(len(few))):
-        skipped -= int(np.unpackbits(improves[at], count=skipped + 1)[::-1].argmax())
-        places[at] = at + skipped
-    return places

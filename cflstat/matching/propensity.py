@@ -1,4 +1,4 @@
-"""The propensity score: a logit, any classifier, or the user's own."""
+"""Models of the propensity score, P(treated | covariates) (Rosenbaum and Rubin 1983)."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -6,32 +6,51 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import sparse
 
-from cflstat._base.errors import CflstatError
 from cflstat._base.folds import SCORE_FOLDS, deal_covering, scatter
-from cflstat._base.runtime import child_seed, chunks
+from cflstat._base.runtime import child_seed
 from cflstat.data.formula import design
 from cflstat.data.formula.frame import ModelFrame
 from cflstat.data.sample import Sample
+from cflstat.matching import least_squares
 
+# A chunk of regressors has about this many cells, so that it stays in the processor's cache...
 _CHUNK_CELLS = 200_000
+# ...but at least this many rows, so that building it does not outweigh using it.
+_FEWEST_CHUNK_ROWS = 4_096
 # With more dummies of large factors than this, the regressors are sparse.
 _MOST_DUMMIES = 100
-# With more terms than this, a slight ridge stands in for the slow pseudo-inverse.
-_MOST_INVERTED = 500
-_RIDGE = 1e-10
+# Enough rows to see a regressor's scale, which only conditions the arithmetic, and if it is binary.
+_INSPECTED_ROWS = 2_000
+
+# A pilot fit to this many rows leaves two or three Newton steps for all the rows...
 _PILOT_ROWS = 30_000
+# ...which pays once there are a few times as many.
+_FEWEST_ROWS_FOR_PILOT = 3 * _PILOT_ROWS
+# Keeps the pilot finite if its rows are separated. It sets only the starting point.
+_PILOT_RIDGE = 0.1
+# Far more than a regular fit needs. Under separation the coefficients would grow for ever.
 _MOST_STEPS = 60
+# A relative rise in the loss this small is rounding error, not a step too long.
+_LOSS_ROUNDING = 1e-12
+# The relative Newton decrement at which to stop. The error after that step is far smaller still.
+_TOLERANCE = 1e-11
+
 # In-sample log loss this far below the held-out loss, in nats a row, marks memorised labels.
 _OVERFITTING = 0.02
+# Keeps one confident mistake, such as a tree's probability of 0, from making the log loss infinite.
+_SMALLEST_PROBABILITY = 1e-3
+
+type Chunks = Iterable[tuple[slice, Any]]
 
 
 @dataclass(frozen=True, eq=False)
 class Regressors:
     """A constant and the standardised regressors, built a chunk at a time to keep memory low.
 
-    The squares of those numbered in `curved` follow them.
+    Matrices are regressors by rows. `centre` and `scale` have a row for each regressor but the
+    constant. The squares of the regressors numbered in `curved` come last.
     """
 
     frame: ModelFrame
@@ -42,16 +61,20 @@ class Regressors:
 
     @classmethod
     def of(cls, frame: ModelFrame, rows: int) -> Regressors:
-        blocks = frame.blocks(scatter(rows, 2_000))
-        is_sparse, centre, scale = design.wide_dummies(blocks) > _MOST_DUMMIES, [], []
+        inspected = scatter(rows, _INSPECTED_ROWS)
+        blocks = frame.blocks(inspected)
+        is_sparse = design.wide_dummies(blocks) > _MOST_DUMMIES
+        centre: list[float] = []
+        scale: list[float] = []
         for block in blocks:
-            if is_sparse and block.is_wide:
-                centre += [0.0] * block.width
-                scale += [1.0] * block.width
+            if is_sparse and block.is_wide:  # centring would fill in its zeros
+                centre.extend(np.zeros(block.width))
+                scale.extend(np.ones(block.width))
             else:
-                values = design.dense([block], min(rows, 2_000))[1:]
-                centre += values.mean(axis=1).tolist()
-                scale += [spread or 1.0 for spread in values.std(axis=1)]
+                values = design.dense([block], len(inspected))[1:]
+                sd = values.std(axis=1)
+                centre.extend(values.mean(axis=1))
+                scale.extend(np.where(sd == 0, 1.0, sd))
         return cls(frame, rows, np.array(centre)[:, None], np.array(scale)[:, None])
 
     @cached_property
@@ -60,162 +83,167 @@ class Regressors:
 
     @property
     def terms(self) -> int:
+        """The number of regressors, the constant included."""
         return 1 + len(self.centre) + len(self.curved)
 
     def with_squares(self) -> Regressors:
-        some = self.written_out(scatter(self.rows, 2_000))
-        return replace(self, curved=tuple(i for i, x in enumerate(some) if len(np.unique(x)) > 2))
+        """These, and the square of each one that takes more than two values."""
+        inspected = self.dense(scatter(self.rows, _INSPECTED_ROWS))
+        squared = (at for at, values in enumerate(inspected) if len(np.unique(values)) > 2)
+        return replace(self, curved=tuple(squared))
 
-    def at(self, rows: np.ndarray | slice) -> Any:
-        """Regressors by rows: an array, or a sparse one."""
-        if not self.is_sparse:
-            return self.written_out(rows)
-        count, first, parts = self._count(rows), 0, []
-        for block in self.frame.blocks(rows):
-            own, first = slice(first, first + block.width), first + block.width
-            if block.is_wide:
-                parts.append(design.sparse_matrix([block], count).T)
-            else:
-                parts.append(
-                    (design.dense([block], count)[1:] - self.centre[own]) / self.scale[own]
-                )
-        matrix = sparse.csr_array(
-            sparse.vstack([sparse.csr_matrix(one) for one in (np.ones((1, count)), *parts)])
-        )
-        squares = [matrix[list(self.curved)].power(2)] if self.curved else []
-        return sparse.csc_array(sparse.vstack([matrix, *squares]))
+    def matrix(self, rows: np.ndarray | slice) -> Any:
+        """The matrix of these rows: sparse if there are many dummies."""
+        return self._sparse(rows) if self.is_sparse else self.dense(rows)
 
-    def written_out(self, rows: np.ndarray | slice) -> np.ndarray:
+    def dense(self, rows: np.ndarray | slice) -> np.ndarray:
         matrix = design.dense(self.frame.blocks(rows), self._count(rows))
         matrix[1:] -= self.centre
         matrix[1:] /= self.scale
-        return np.vstack([matrix, matrix[list(self.curved)] ** 2]) if self.curved else matrix
+        if not self.curved:
+            return matrix
+        return np.vstack([matrix, matrix[list(self.curved)] ** 2])
 
-    def chunks(self) -> Iterable[tuple[slice, Any]]:
-        return self._sparse_chunks if self.is_sparse else self._chunks()
+    def chunks(self) -> Chunks:
+        """Each chunk's rows and matrix. Sparse ones are small and slow to build, so are kept."""
+        return self._kept_chunks if self.is_sparse else self._built_chunks()
 
-    def _chunks(self) -> Iterator[tuple[slice, Any]]:
-        size = max(_CHUNK_CELLS // self.terms, 4_096)
+    def predict(self, coefficients: np.ndarray) -> np.ndarray:
+        """x'b for every row."""
+        return np.concatenate([matrix.T @ coefficients for _, matrix in self.chunks()])
+
+    def _sparse(self, rows: np.ndarray | slice) -> sparse.csc_array:
+        count = self._count(rows)
+        parts = [sparse.csr_array(np.ones((1, count)))]
+        first = 0
+        for block in self.frame.blocks(rows):
+            if block.is_wide:
+                values = design.sparse_matrix([block], count).T
+            else:
+                columns = slice(first, first + block.width)
+                centred = design.dense([block], count)[1:] - self.centre[columns]
+                values = centred / self.scale[columns]
+            parts.append(sparse.csr_array(values))
+            first += block.width
+        matrix = sparse.vstack(parts, format="csr")
+        if self.curved:
+            matrix = sparse.vstack([matrix, matrix[list(self.curved)].power(2)])
+        return sparse.csc_array(matrix)
+
+    def _built_chunks(self) -> Iterator[tuple[slice, Any]]:
+        size = max(_CHUNK_CELLS // self.terms, _FEWEST_CHUNK_ROWS)
         for start in range(0, self.rows, size):
-            yield (rows := slice(start, start + size)), self.at(rows)
+            rows = slice(start, start + size)
+            yield rows, self.matrix(rows)
 
     @cached_property
-    def _sparse_chunks(self) -> list[tuple[slice, Any]]:
-        return list(self._chunks())
+    def _kept_chunks(self) -> list[tuple[slice, Any]]:
+        return list(self._built_chunks())
 
     def _count(self, rows: np.ndarray | slice) -> int:
         return len(range(self.rows)[rows] if isinstance(rows, slice) else rows)
 
 
-def gram(matrix: Any, weights: np.ndarray) -> Any:
-    """X W X', sparse if X is."""
-    if sparse.issparse(matrix):
-        return sparse.csr_array(matrix.multiply(weights[None])) @ matrix.T
-    scaled = matrix * np.sqrt(weights)
-    return scaled @ scaled.T
+def logit_log_odds(x: Regressors, treated: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Each row's log-odds x'b from an unpenalised logistic regression, as R's glm() fits it.
 
-
-def logit_odds(x: Regressors, treated: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Log-odds from an unpenalised logistic regression."""
-    slopes = np.zeros(x.terms)
-    slopes[0] = np.log((weights @ treated) / (weights @ ~treated))
-    if x.rows > 3 * _PILOT_ROWS:  # a pilot leaves two or three steps for all the rows
-        some = scatter(x.rows, _PILOT_ROWS)
-        pilot = [(slice(None), x.at(some))]
-        slopes = _newton(lambda: pilot, treated[some], weights[some], slopes, ridge=0.1)
-    slopes = _newton(x.chunks, treated, weights, slopes, ridge=0)
-    odds = np.zeros(x.rows)
-    for rows, matrix in x.chunks():
-        if x.is_sparse:
-            odds[rows] = matrix.T @ slopes
-            continue
-        # Column by column: BLAS may round equal rows differently, which would break their tie.
-        for slope, column in zip(slopes, matrix, strict=True):
-            odds[rows] += slope * column
-    return odds
+    b maximises sum_i w_i (D_i x_i'b - log(1 + exp(x_i'b))).
+    """
+    coefficients = np.zeros(x.terms)
+    coefficients[0] = np.log((weights @ treated) / (weights @ ~treated))
+    if x.rows > _FEWEST_ROWS_FOR_PILOT:
+        rows = scatter(x.rows, _PILOT_ROWS)
+        pilot = [(slice(None), x.matrix(rows))]
+        coefficients = _newton(
+            lambda: pilot, treated[rows], weights[rows], coefficients, _PILOT_RIDGE
+        )
+    coefficients = _newton(x.chunks, treated, weights, coefficients, ridge=0)
+    if x.is_sparse:
+        return x.predict(coefficients)
+    # Regressor by regressor: BLAS may round equal rows differently, which would break their tie.
+    log_odds = np.zeros(x.rows)
+    for chunk, matrix in x.chunks():
+        for coefficient, regressor in zip(coefficients, matrix, strict=True):
+            log_odds[chunk] += coefficient * regressor
+    return log_odds
 
 
 def _newton(
-    parts: Callable[[], Iterable[tuple[slice, Any]]],
+    chunks: Callable[[], Chunks],
     treated: np.ndarray,
     weights: np.ndarray,
-    slopes: np.ndarray,
+    coefficients: np.ndarray,
     ridge: float,
 ) -> np.ndarray:
-    """Newton's method, halving any step that makes the fit worse."""
-    best, step = np.inf, np.zeros_like(slopes)
+    """Newton's method, halving any step that makes the fit worse: full steps can diverge.
+
+    step = (sum w e (1 - e) x x' + ridge I)^-1 (sum w (D - e) x - ridge b)
+    """
+    best_loss = np.inf
+    step = np.zeros_like(coefficients)
     for _ in range(_MOST_STEPS):
-        loss, gradient = ridge * slopes @ slopes / 2, -ridge * slopes
-        curvature: Any = 0
-        for rows, matrix in parts():
-            odds, own, taken = matrix.T @ slopes, weights[rows], treated[rows]
-            small = np.exp(-np.abs(odds))
-            larger = 1 / (1 + small)
-            loss += own @ (np.maximum(odds, 0) - taken * odds - np.log(larger))
-            gradient += matrix @ (own * (taken - 0.5 - np.copysign(larger - 0.5, odds)))
-            curvature = gram(matrix, own * small * larger**2) + curvature
-        if not loss <= best * (1 + 1e-12):
+        loss = ridge * coefficients @ coefficients / 2
+        gradient = -ridge * coefficients  # of the log-likelihood, which is minus the loss
+        information: Any = 0
+        for rows, matrix in chunks():
+            log_odds = matrix.T @ coefficients
+            # Written in the odds of the less likely arm, so that nothing overflows.
+            lesser_odds = np.exp(-np.abs(log_odds))
+            greater_probability = 1 / (1 + lesser_odds)
+            log_partition = np.maximum(log_odds, 0) - np.log(greater_probability)
+            residuals = treated[rows] - 0.5 - np.copysign(greater_probability - 0.5, log_odds)
+            weighted_variances = weights[rows] * lesser_odds * greater_probability**2
+            loss += weights[rows] @ (log_partition - treated[rows] * log_odds)
+            gradient += matrix @ (weights[rows] * residuals)
+            information = least_squares.gram(matrix, weighted_variances) + information
+        if not loss <= best_loss * (1 + _LOSS_ROUNDING):  # also if the loss is NaN
             step /= 2
-            slopes = slopes - step
+            coefficients = coefficients - step
             continue
-        best, step = loss, solve_curvature(curvature, gradient, ridge)
-        slopes = slopes + step
-        if gradient @ step < 1e-11 * (loss + 1):  # the error after this step is far smaller still
+        best_loss = loss
+        step = least_squares.solve(information, gradient, ridge)
+        coefficients = coefficients + step
+        if gradient @ step < _TOLERANCE * (loss + 1):
             break
-    return slopes
+    return coefficients
 
 
-def solve_curvature(curvature: Any, right: np.ndarray, ridge: float = 0) -> np.ndarray:
-    """Collinear regressors share their slope, which leaves the scores as they would be."""
-    matrix = curvature.toarray() if sparse.issparse(curvature) else curvature.copy()
-    diagonal = np.diag_indices_from(matrix)
-    matrix[diagonal] += ridge
-    scale = 1 / np.sqrt(np.maximum(matrix[diagonal], 1e-100))
-    matrix *= scale
-    matrix *= scale[:, None]
-    if len(matrix) <= _MOST_INVERTED:
-        return (np.linalg.pinv(matrix, 1e-12, hermitian=True) * np.outer(scale, scale)) @ right
-    matrix[diagonal] += _RIDGE
-    factor = linalg.cho_factor(matrix, overwrite_a=True, check_finite=False)
-    columns = right.reshape(len(right), -1) * scale[:, None]
-    for part in chunks(columns.shape[1], _MOST_INVERTED):  # Ctrl-C is heard between them
-        columns[:, part] = linalg.cho_solve(factor, columns[:, part], check_finite=False)
-    return (columns * scale[:, None]).reshape(right.shape)
-
-
-def classifier_chances(
+def classifier_propensities(
     classifier: Any, x: Regressors, sample: Sample, rng: np.random.Generator
 ) -> tuple[np.ndarray, bool]:
-    """Its predicted chances, and whether they are cross-fitted because it memorises its rows."""
+    """A classifier's predicted probabilities of treatment, and whether they are cross-fitted.
+
+    In-sample scores balance the sample better, so they are used unless the classifier memorises
+    its rows, which would separate the arms. The rule is our own: it memorises if
+
+        held-out log loss - in-sample log loss > _OVERFITTING + 2 p / n.
+
+    A logit with p regressors is expected to show a gap of p / n (Akaike 1974).
+    """
     from cflstat.learn.foreign import fit_copy, require_probabilities, takes_sparse
 
     require_probabilities(classifier)
-    arm, seed = sample.arm, child_seed(rng)
+    arm, seed, every_row = sample.arm, child_seed(rng), slice(None)
     if x.is_sparse and takes_sparse(classifier):
-        matrix = sparse.csr_matrix(x.at(slice(None)).T)[:, 1:]
+        matrix = sparse.csr_matrix(x.matrix(every_row).T)[:, 1:]
     else:
-        matrix = x.written_out(slice(None))[1:].T
+        matrix = x.dense(every_row)[1:].T
 
     def predict(train: np.ndarray | slice, test: np.ndarray | slice) -> np.ndarray:
         model = fit_copy(classifier, matrix[train], arm[train], sample.weights[train], seed)
         return model.predict_proba(matrix[test])[:, 1]
 
-    own, held_out = predict(slice(None), slice(None)), np.empty(len(arm))
-    fold = deal_covering(sample.units, arm, SCORE_FOLDS, rng)
-    for part in range(fold.max() + 1):
-        held_out[fold == part] = predict(fold != part, fold == part)
-    own_loss, held_out_loss = (
-        -np.log(np.where(arm, chance, 1 - chance).clip(1e-3)).mean() for chance in (own, held_out)
-    )
-    memorises = held_out_loss - own_loss > _OVERFITTING + 2 * matrix.shape[1] / len(arm)
-    return (held_out, True) if memorises else (own, False)
+    in_sample = predict(every_row, every_row)
+    held_out = np.empty(len(arm))
+    folds = deal_covering(sample.units, arm, SCORE_FOLDS, rng)
+    for fold in range(folds.max() + 1):
+        held_out[folds == fold] = predict(folds != fold, folds == fold)
+    optimism = _log_loss(held_out, arm) - _log_loss(in_sample, arm)
+    if optimism > _OVERFITTING + 2 * matrix.shape[1] / len(arm):
+        return held_out, True
+    return in_sample, False
 
 
-def check_separation(score: np.ndarray, treated: np.ndarray, name: str) -> None:
-    sides = score[treated], score[~treated]
-    if sides[0].min() > sides[1].max() or sides[0].max() < sides[1].min():
-        raise CflstatError(
-            f"The score separates the arms of {name!r} perfectly, so there is no overlap and no row"
-            " has a comparable partner. Remove the covariates that determine treatment, or"
-            " restrict the data to rows that could be in either arm."
-        )
+def _log_loss(propensity: np.ndarray, arm: np.ndarray) -> float:
+    arm_probability = np.where(arm, propensity, 1 - propensity)
+    return float(-np.log(arm_probability.clip(_SMALLEST_PROBABILITY)).mean())

@@ -17,7 +17,7 @@ from sklearn.linear_model import LogisticRegression
 
 import cflstat as cs
 from benchmarks.observational import FORMULA, observe
-from cflstat.matching import pairing
+from cflstat.matching.assignment import assign_points
 
 pytestmark = pytest.mark.filterwarnings("ignore::cflstat.CflstatWarning")
 
@@ -302,7 +302,7 @@ def test_plots_show_every_covariate_and_keep_names_as_text(study):
         ({"d": lambda t: t["site"] % 3}, {}, "binary treatment, but 'd' takes 3"),
         ({"d": 1}, {}, "one arm"),
         ({}, {"estimand": "ATE"}, "cannot give the ATE"),
-        ({}, {"method": "ipw", "caliper": 0.2}, "caliper does not apply"),
+        ({}, {"method": "ipw", "caliper": 0.2}, "caliper= does not apply"),
         ({}, {"method": "nearst"}, "Did you mean 'nearest'"),
         ({}, {"ratio": 0}, "ratio must be"),
         ({}, {"distance": "mahalanobis", "caliper": 0.2}, "mahvars="),
@@ -330,7 +330,7 @@ def test_an_outcome_that_was_matched_on_is_refused(study):
 def test_optimal_assignment_costs_what_scipys_does(seed):
     rng = np.random.default_rng(seed)
     first, second = (rng.normal(size=(rng.integers(1, 40), 2)).round(seed % 3) for _ in range(2))
-    cost, (rows, columns) = cdist(first, second), pairing._assigned(first, second)
+    cost, (rows, columns) = cdist(first, second), assign_points(first, second)
     assert len(set(rows)) == len(set(columns)) == min(cost.shape)
     assert cost[rows, columns].sum() == pytest.approx(cost[linear_sum_assignment(cost)].sum())
 
@@ -349,7 +349,7 @@ def test_sparse_regressors_give_the_dense_answer(monkeypatch, levels):
 
     sparse = numbers()
     monkeypatch.setattr("cflstat.matching.propensity._MOST_DUMMIES", 10**6)
-    monkeypatch.setattr("cflstat.matching.propensity._MOST_INVERTED", 10**6)
+    monkeypatch.setattr("cflstat.matching.least_squares._MOST_INVERTED", 10**6)
     np.testing.assert_allclose(sparse, numbers(), atol=1e-6)
 
 
