@@ -8,6 +8,7 @@ import os
 import subprocess
 import tempfile
 import warnings
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -20,7 +21,7 @@ import cflstat as cs
 
 FORMULA = "d ~ " + " + ".join(f"x{at}" for at in range(10))
 CASES = ("a fifth treated", "heavy ties", "100 exact strata", "controls run out")
-PEER_LIMIT = 150
+MATCHIT_TIMEOUT = 150  # seconds
 
 
 def table(case, rows):
@@ -28,10 +29,11 @@ def table(case, rows):
     x = rng.normal(size=(10, rows))
     if case == "heavy ties":
         np.greater(x, 0.5, out=x, casting="unsafe")
-    odds = np.linspace(0.4, -0.3, 10) @ x + (0.5 if case == "controls run out" else -1.5)
+    intercept = 0.5 if case == "controls run out" else -1.5
+    log_odds = np.linspace(0.4, -0.3, 10) @ x + intercept
     data = pd.DataFrame(x.T, copy=False).add_prefix("x")
     data.insert(0, "g", rng.integers(100, size=rows))
-    data.insert(0, "d", (rng.random(rows) < expit(odds)).astype(int))
+    data.insert(0, "d", (rng.random(rows) < expit(log_odds)).astype(int))
     return data
 
 
@@ -41,15 +43,26 @@ def match(case, data):
         return cs.match(FORMULA, data, exact="g" if "exact" in case else None)
 
 
-def peer_seconds(case, data):
+def matchit_seconds(case, data):
+    """For the match alone, and with its summary. Both are None if MatchIt is absent or too slow."""
+    if "RSCRIPT" not in os.environ:
+        return None, None
     script = Path(__file__).resolve().parent / "peers" / "run_matchit.R"
     with tempfile.NamedTemporaryFile() as file:
         data.to_numpy(float).T.tofile(file.name)
         command = [os.environ["RSCRIPT"], script, file.name, "exact" if "exact" in case else "-"]
         try:
-            return list(map(float, subprocess.check_output(command, timeout=PEER_LIMIT).split()))
+            output = subprocess.check_output(command, timeout=MATCHIT_TIMEOUT)
         except subprocess.TimeoutExpired:
-            return None
+            return None, None
+    return tuple(map(float, output.split()))
+
+
+def compared(ours, theirs):
+    """The cells for our seconds, MatchIt's, and their ratio."""
+    if theirs is None:
+        return f"{ours:.2f}", "", ""
+    return f"{ours:.2f}", f"{theirs:.1f}", f"{theirs / ours:.1f}"
 
 
 def peak_of(case):
@@ -73,15 +86,14 @@ if __name__ == "__main__":
     for case in CASES:
         data = table(case, 1_000_000)
         match(case, data[:5_000])  # warm up
-        alone, found = timed(lambda c=case, d=data: match(c, d), repeats)
-        ours = [alone, alone + timed(found.balance, repeats)[0]]
-        theirs = peer_seconds(case, data) if "RSCRIPT" in os.environ else None
-        cells = [
-            [
-                f"{own:.2f}",
-                *([f"{theirs[at]:.1f}", f"{theirs[at] / own:.1f}"] if theirs else ["", ""]),
-            ]
-            for at, own in enumerate(ours)
-        ]
+        alone, matched = timed(partial(match, case, data), repeats)
+        with_balance = alone + timed(matched.balance, repeats)[0]
+        matchit_alone, matchit_with_balance = matchit_seconds(case, data)
         with multiprocessing.get_context("spawn").Pool(1) as pool:
-            row(case, *cells[0], *cells[1], f"{pool.apply(peak_of, [case]):.1f}")
+            gigabytes = pool.apply(peak_of, [case])
+        row(
+            case,
+            *compared(alone, matchit_alone),
+            *compared(with_balance, matchit_with_balance),
+            f"{gigabytes:.1f}",
+        )

@@ -34,33 +34,36 @@ MATCHED = {"without replacement": {}, "with replacement": {"replace": True}}
 
 
 def coverage(options, seed):
-    data = observe(1_000, np.random.default_rng([seed, 5]), 0.3 * ("cluster" in options), 0.5)
-    found = cs.match(FORMULA, data, seed=seed, **options)
+    """Whether each kind of interval holds the true effect, which is 1."""
+    site_sd = 0.3 if "cluster" in options else 0
+    data = observe(1_000, np.random.default_rng([seed, 5]), site_sd, varying=0.5)
+    matched = cs.match(FORMULA, data, seed=seed, **options)
     effects = {
-        "analytic": found.effect("y"),
-        "adjusted": found.effect("y", adjust=True),
-        "bootstrap": found.effect("y", draws=499),
+        "analytic": matched.effect("y"),
+        "adjusted": matched.effect("y", adjust=True),
+        "bootstrap": matched.effect("y", draws=499),
     }
     return {name: one.conf_low <= 1 <= one.conf_high for name, one in effects.items()}
 
 
-def alarms(options, seed):
-    found = cs.match(
-        FORMULA, observe(2_000, np.random.default_rng([seed, 7])), seed=seed, **options
-    )
-    fit = cs.cfl(FORMULA.replace("d ~", "y ~"), found, target="effect", seed=seed, progress=False)
+def false_alarms(options, seed):
+    """Whether each test of heterogeneity rejects, although the effect is constant."""
+    data = observe(2_000, np.random.default_rng([seed, 7]))
+    matched = cs.match(FORMULA, data, seed=seed, **options)
+    fit = cs.cfl(FORMULA.replace("d ~", "y ~"), matched, target="effect", seed=seed, progress=False)
     return {"any": rejects(fit.heterogeneity()), "between": rejects(fit.interaction_test())}
 
 
 def sorted_file(ties, seed):
+    """The estimate where scores tie, and row order follows the outcome."""
     rng = np.random.default_rng([seed, 8])
     x = rng.integers(5, size=(2, 2_000))
     d = rng.random(2_000) < 0.1 + 0.04 * x.sum(axis=0)
     data = pd.DataFrame(
         {"a": x[0], "b": x[1], "d": d, "y": x[0] + 0.5 * d + rng.normal(size=2_000)}
     )
-    found = cs.match("d ~ a + b", data.sort_values("y"), ties=ties, seed=seed)
-    return {"estimate": found.effect("y").estimate}
+    matched = cs.match("d ~ a + b", data.sort_values("y"), ties=ties, seed=seed)
+    return {"estimate": matched.effect("y").estimate}
 
 
 if __name__ == "__main__":
@@ -73,7 +76,7 @@ if __name__ == "__main__":
     header("cfl() on a matched sample", "any", "between")
     for name, case in MATCHED.items():
         if re.search(options.only, f"cfl {name}"):
-            row(name, *map(percent, repeat(alarms, options.seeds[::2], case).mean()))
+            row(name, *map(percent, repeat(false_alarms, options.seeds[::2], case).mean()))
     print()
     header("Ties, in a file sorted by outcome (true effect 0.5)", "Mean estimate", "Its std. error")
     for ties in ("shuffle", "order"):

@@ -12,12 +12,15 @@ from hypothesis import strategies as st
 from scipy import stats
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
+from scipy.special import expit
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 
 import cflstat as cs
 from benchmarks.observational import FORMULA, observe
+from cflstat.matching.account import Fate, fates
 from cflstat.matching.assignment import assign_points
+from cflstat.matching.design import log_tilting_derivative, tilting_function
 
 pytestmark = pytest.mark.filterwarnings("ignore::cflstat.CflstatWarning")
 
@@ -38,10 +41,11 @@ def greedy_twin(data, estimand, ratio, replace, caliper, exact):
     focal = data[data["d"] == (estimand == "ATT")].sort_values(
         "s", ascending=estimand == "ATC", kind="stable"
     )
-    width, pairs = np.inf if caliper is None else caliper * data["s"].std(), []
+    width = np.inf if caliper is None else caliper * data["s"].std()
+    pairs = []
     for _ in range(ratio):
         for row in focal.itertuples():
-            taken = {partner for own, partner in pairs if own == row.Index or not replace}
+            taken = {partner for chooser, partner in pairs if chooser == row.Index or not replace}
             options = [
                 (
                     abs(other.s - row.s),
@@ -68,10 +72,10 @@ def greedy_twin(data, estimand, ratio, replace, caliper, exact):
 def test_nearest_matching_is_the_greedy_twin(seed, estimand, ratio, replace, caliper, exact):
     data = tied_table(seed)
     options = {"estimand": estimand, "ratio": ratio, "replace": replace, "caliper": caliper}
-    found = cs.match(
+    matched = cs.match(
         "d ~ x", data, distance="s", exact="g" if exact else None, ties="order", **options
     )
-    assert set(found.pairs.itertuples(index=False, name=None)) == greedy_twin(
+    assert set(matched.pairs.itertuples(index=False, name=None)) == greedy_twin(
         data, exact=exact, **options
     )
 
@@ -105,9 +109,9 @@ def test_the_score_is_the_maximum_likelihood_logit():
 def test_nsw_against_cps_controls(replace, effect, controls):
     data = pd.concat([cs.datasets.load("nsw").query("treat == 1"), cs.datasets.load("cps")])
     formula = "treat ~ age + I(age^2) + educ + black + hisp + marr + nodegree + re74 + re75"
-    found = cs.match(formula, data, replace=replace, ties="order")
-    assert found.effect("re78").estimate == pytest.approx(effect, abs=0.005)
-    assert found.pairs["control"].nunique() == controls
+    matched = cs.match(formula, data, replace=replace, ties="order")
+    assert matched.effect("re78").estimate == pytest.approx(effect, abs=0.005)
+    assert matched.pairs["control"].nunique() == controls
 
 
 def test_a_file_sorted_by_outcome_does_not_bias_the_default():
@@ -126,31 +130,53 @@ def test_pairs_weights_and_data_agree_when_controls_run_out(study):
     )
     before = data.copy(deep=True)
     with pytest.warns(cs.CflstatWarning, match="fewer than the 9 partners"):
-        found = cs.match(FORMULA, data, ratio=9)
+        matched = cs.match(FORMULA, data, ratio=9)
     pd.testing.assert_frame_equal(data, before)
-    pairs, weights = found.pairs, found.weights.to_numpy()
+    pairs, weights = matched.pairs, matched.weights.to_numpy()
     assert pairs["control"].is_unique
     assert np.ptp(pairs["treated"].value_counts()) == 1
     assert np.flatnonzero(weights > 0).tolist() == np.unique(pairs).tolist()
     assert np.isnan(weights[:10]).all()
-    assert found.data["weights_"].tolist() == weights[weights > 0].tolist()
-    assert set(found.data["weights"]) == {"mine"}
-    assert (found.data.groupby("subclass")["d"].sum() == 1).all()
-    assert "10 without x0" in str(found)
+    assert matched.data["weights_"].tolist() == weights[weights > 0].tolist()
+    assert set(matched.data["weights"]) == {"mine"}
+    assert (matched.data.groupby("subclass")["d"].sum() == 1).all()
+    assert "10 without x0" in str(matched)
 
 
 def test_every_row_has_one_fate(study):
-    found = cs.match(FORMULA, study, caliper=0.01, exact="site", discard="both")
-    table = found.account().tidy().set_index("rows")[["treated", "control"]]
+    matched = cs.match(FORMULA, study, caliper=0.01, exact="site", discard="both")
+    table = matched.account().tidy().set_index("rows")[["treated", "control"]]
     assert table.iloc[1:].sum().tolist() == table.loc["complete"].tolist()
-    assert found.effect("y").tidy()["term"][0] == "ATT (matched rows only)"
-    assert "effect is that on the matched treated" in " ".join(str(found).split())
+    assert matched.effect("y").tidy()["term"][0] == "ATT (matched rows only)"
+    assert "effect is that on the matched treated" in " ".join(str(matched).split())
+
+
+def test_each_fate_has_its_own_cause():
+    rows = [
+        (1, 0.30, "a", Fate.MATCHED),
+        (0, 0.31, "a", Fate.MATCHED),
+        (1, 0.60, "a", Fate.NO_PARTNER),
+        (0, 0.20, "a", Fate.NOT_NEEDED),
+        (0, 0.70, "b", Fate.ONE_ARM_STRATUM),
+        (1, 0.90, "b", Fate.OUTSIDE_SUPPORT),
+    ]
+    data = pd.DataFrame(rows, columns=["d", "s", "g", "fate"]).assign(x=[0, 0, 1, 1, 0, 0])
+    options = {"distance": "s", "caliper": 0.05, "std_caliper": False, "discard": "treated"}
+    matched = cs.match("d ~ x", data.drop(columns="fate"), exact="g", **options)
+    for fate, marked in fates(matched.record.design, matched.record.inputs.strata).items():
+        assert marked.tolist() == (data["fate"] == fate).tolist()
+    assert matched.account().tidy()[["rows", "treated", "control"]].to_numpy()[2:].tolist() == [
+        ["outside common support", 1, 0],
+        ["in a stratum without the other arm", 0, 1],
+        ["with no free partner in the caliper", 1, 0],
+        ["not needed as a partner", 0, 1],
+    ]
 
 
 def test_a_polars_table_comes_back_as_one(study):
-    found = cs.match(FORMULA, pl.from_pandas(study))
-    assert found.pairs.equals(cs.match(FORMULA, study).pairs)
-    assert isinstance(found.data, pl.DataFrame)
+    matched = cs.match(FORMULA, pl.from_pandas(study))
+    assert matched.pairs.equals(cs.match(FORMULA, study).pairs)
+    assert isinstance(matched.data, pl.DataFrame)
 
 
 def test_a_classifier_that_memorises_is_cross_fitted(study):
@@ -178,20 +204,47 @@ def test_a_classifier_that_memorises_is_cross_fitted(study):
 )
 @pytest.mark.parametrize("adjust", [False, True])
 def test_every_method_finds_the_effect_and_the_bootstrap_agrees(study, options, adjust):
-    found = cs.match(FORMULA, study, **options)
+    matched = cs.match(FORMULA, study, **options)
     analytic, resampled = (
-        found.effect("y", adjust=adjust),
-        found.effect("y", adjust=adjust, draws=999),
+        matched.effect("y", adjust=adjust),
+        matched.effect("y", adjust=adjust, draws=999),
     )
     assert abs(analytic.estimate - 1) < 3 * analytic.std_error
     assert resampled.replicates.std() == pytest.approx(analytic.std_error, rel=0.12)
 
 
 def test_the_paired_error_is_that_of_a_paired_t_test(study):
-    found = cs.match(FORMULA, study)
-    gaps = study["y"].to_numpy()[found.pairs] @ [1, -1]
-    assert found.effect("y").estimate == pytest.approx(gaps.mean())
-    assert found.effect("y").std_error == pytest.approx(stats.sem(gaps), rel=0.01)
+    matched = cs.match(FORMULA, study)
+    gaps = study["y"].to_numpy()[matched.pairs] @ [1, -1]
+    assert matched.effect("y").estimate == pytest.approx(gaps.mean())
+    assert matched.effect("y").std_error == pytest.approx(stats.sem(gaps), rel=0.01)
+
+
+def test_pairs_that_cross_clusters_get_the_two_way_variance():
+    rng = np.random.default_rng(2)
+    data = observe(3_000, rng).assign(site=np.arange(3_000) % 500)
+    data["y"] += data["d"] * rng.normal(size=500)[data["site"]]
+    matched = cs.match(FORMULA, data, cluster="site")
+    rows = matched.data
+    groups = rows[["site", "subclass"]].to_numpy()
+    expected = smf.ols("y ~ d", rows).fit(cov_type="cluster", cov_kwds={"groups": groups})
+    assert matched.effect("y").std_error == pytest.approx(expected.bse["d"], rel=0.01)
+
+
+@pytest.mark.parametrize("estimand", ["ATE", "ATT", "ATC", "overlap"])
+def test_the_tilting_derivative_is_that_of_the_tilting_function(estimand):
+    log_odds, step = np.linspace(-3, 3, 7), 1e-6
+    above, below = (tilting_function(expit(log_odds + shift), estimand) for shift in (step, -step))
+    derivative = log_tilting_derivative(expit(log_odds), estimand)
+    np.testing.assert_allclose(derivative, np.log(above / below) / (2 * step), atol=1e-6)
+
+
+def test_a_bootstrap_of_too_few_rows_is_withheld_like_the_analytic_interval(study):
+    data = pd.concat([study[study["d"] == 1][:4], study[study["d"] == 0][:50]])
+    matched = cs.match("d ~ x0", data)
+    analytic, resampled = matched.effect("y").tidy(), matched.effect("y", draws=99).tidy()
+    assert resampled["withheld"][0] == analytic["withheld"][0] != ""
+    assert resampled[["estimate", "conf_low", "conf_high"]].isna().all(axis=None)
 
 
 @pytest.mark.parametrize(
@@ -210,32 +263,32 @@ def test_weighting_errors_are_those_of_refitting_the_logit(options):
 
 
 def test_adjustment_is_a_regression_in_each_arm(study):
-    found = cs.match(FORMULA, study, ratio=2)
-    data = found.data.assign(
+    matched = cs.match(FORMULA, study, ratio=2)
+    data = matched.data.assign(
         **{x: lambda t, x=x: t[x] - t[x][t["d"] == 1].mean() for x in ("x0", "x3")}
     )
     expected = smf.wls("y ~ d * (x0 + x3)", data, weights=data["weights"]).fit().params["d"]
-    assert found.effect("y", adjust="x0 + x3").estimate == pytest.approx(expected)
+    assert matched.effect("y", adjust="x0 + x3").estimate == pytest.approx(expected)
 
 
 def test_a_missing_outcome_removes_its_pair(study):
     data = study.assign(z=study["y"].mask(study.index % 7 == 0))
-    found = cs.match(FORMULA, data)
-    gaps = data["z"].to_numpy()[found.pairs] @ [1, -1]
-    both = found.effect(["y", "z"])
+    matched = cs.match(FORMULA, data)
+    gaps = data["z"].to_numpy()[matched.pairs] @ [1, -1]
+    both = matched.effect(["y", "z"])
     assert both.estimate[1] == pytest.approx(np.nanmean(gaps))
     assert both.covariance.iloc[0, 1] > 0.8 * both.covariance.iloc[0, 0]
 
 
 def test_rosenbaum_bounds_follow_the_signed_rank_formula(study):
-    found = cs.match(FORMULA, study)
-    gaps = study["y"].to_numpy()[found.pairs] @ [1, -1]
-    ranks, bounds = stats.rankdata(np.abs(gaps)), found.rosenbaum("y", [1, 2, 3])
+    matched = cs.match(FORMULA, study)
+    gaps = study["y"].to_numpy()[matched.pairs] @ [1, -1]
+    ranks, bounds = stats.rankdata(np.abs(gaps)), matched.rosenbaum("y", [1, 2, 3])
 
     def p_value(gamma):
-        chance = gamma / (1 + gamma)
-        spread = np.sqrt(chance * (1 - chance) * ranks @ ranks)
-        return stats.norm.sf(ranks[gaps > 0].sum(), chance * ranks.sum(), spread)
+        probability = gamma / (1 + gamma)
+        sd = np.sqrt(probability * (1 - probability) * ranks @ ranks)
+        return stats.norm.sf(ranks[gaps > 0].sum(), probability * ranks.sum(), sd)
 
     expected = [[p_value(1 / gamma), p_value(gamma)] for gamma in (1, 2, 3)]
     np.testing.assert_allclose(bounds.tidy()[["p_low", "p_high"]], expected, rtol=1e-6)
@@ -245,39 +298,39 @@ def test_rosenbaum_bounds_follow_the_signed_rank_formula(study):
 
 def test_learning_on_a_matched_sample_keeps_sets_whole(study):
     for options in ({}, {"replace": True}):
-        found = cs.match(FORMULA, study, **options)
-        fit = cs.cfl("y ~ x0 + x1 + x2 + x3 + region", found)
-        assert (fit.labels.notna() == (found.weights > 0)).all()
-        unlabelled = fit.heldout_labels[found.data.index].isna()
-        assert (unlabelled.groupby(found.data["subclass"]).nunique() == 1).all()
+        matched = cs.match(FORMULA, study, **options)
+        fit = cs.cfl("y ~ x0 + x1 + x2 + x3 + region", matched)
+        assert (fit.labels.notna() == (matched.weights > 0)).all()
+        unlabelled = fit.heldout_labels[matched.data.index].isna()
+        assert (unlabelled.groupby(matched.data["subclass"]).nunique() == 1).all()
         assert abs(fit.ate().estimate - 1) < 3 * fit.ate().std_error
-    assert found.balance(fit).tidy()["macrostate"].unique().tolist() == [1, 2, 3]
+    assert matched.balance(fit).tidy()["macrostate"].unique().tolist() == [1, 2, 3]
     with pytest.raises(cs.CflstatError, match="brings its own design"):
-        cs.cfl("y ~ x0", found, cluster="site")
+        cs.cfl("y ~ x0", matched, cluster="site")
 
 
 def test_matching_within_macrostates(trial, trial_fit):
-    found = cs.match("d ~ x0 + x2", trial, exact=trial_fit, caliper=0.2)
-    labels = trial_fit.heldout_labels.to_numpy(dtype=float, na_value=np.nan)[found.pairs]
+    matched = cs.match("d ~ x0 + x2", trial, exact=trial_fit, caliper=0.2)
+    labels = trial_fit.heldout_labels.to_numpy(dtype=float, na_value=np.nan)[matched.pairs]
     assert (labels[:, 0] == labels[:, 1]).all()
-    assert "300 without held-out macrostate" in str(found)
-    np.testing.assert_allclose(found.effect("y", by=trial_fit).estimate, [0, 2], atol=0.2)
+    assert "300 without held-out macrostate" in str(matched)
+    np.testing.assert_allclose(matched.effect("y", by=trial_fit).estimate, [0, 2], atol=0.2)
     with pytest.raises(cs.CflstatError, match="Pairs cross"):
-        found.effect("y", by="I(x0 > 0)")
+        matched.effect("y", by="I(x0 > 0)")
 
 
 def test_redlining_from_matching_to_macrostates(real_data):
     data = real_data("redlining.csv")
     covariates = " + ".join(name for name in data if name.endswith("_2015"))
-    found = cs.match(f"hri_up ~ {covariates}", data, cluster="cbsa")
-    fit = cs.cfl(f"d_poverty ~ {covariates}", found)
-    assert (len(found.pairs), fit.nobs) == (503, 1_006)
-    assert abs(fit.ate().estimate - found.effect("d_poverty").estimate) < fit.ate().std_error
+    matched = cs.match(f"hri_up ~ {covariates}", data, cluster="cbsa")
+    fit = cs.cfl(f"d_poverty ~ {covariates}", matched)
+    assert (len(matched.pairs), fit.nobs) == (503, 1_006)
+    assert abs(fit.ate().estimate - matched.effect("d_poverty").estimate) < fit.ate().std_error
 
 
 def test_plots_show_every_covariate_and_keep_names_as_text(study):
-    found = cs.match("d ~ x0 + `$\\bad$`", study.rename(columns={"x1": "$\\bad$"}))
-    love, overlap = found.plot(), found.plot("overlap")
+    matched = cs.match("d ~ x0 + `$\\bad$`", study.rename(columns={"x1": "$\\bad$"}))
+    love, overlap = matched.plot(), matched.plot("overlap")
     with warnings.catch_warnings():
         warnings.simplefilter("error")
         love.canvas.draw()
@@ -308,6 +361,10 @@ def test_plots_show_every_covariate_and_keep_names_as_text(study):
         ({}, {"distance": "mahalanobis", "caliper": 0.2}, "mahvars="),
         ({}, {"distance": "w", "method": "ipw"}, "not strictly between 0 and 1"),
         ({}, {"distance": [0.5]}, "one value for each"),
+        ({}, {"mahvars": "x0:x1"}, "^mahvars= takes no interaction"),
+        ({}, {"caliper": -1}, "caliper= must be a number"),
+        ({}, {"caliper": 0.2, "std_caliper": [True, True]}, "one flag for all"),
+        ({}, {"engine_options": {"tol": 1}}, "is for engine='MatchIt'"),
     ],
 )
 def test_bad_input_names_the_cause(study, change, options, message):
@@ -344,8 +401,8 @@ def test_sparse_regressors_give_the_dense_answer(monkeypatch, levels):
 
     def numbers():
         match = cs.match("d ~ x + factor(zip)", data, method="ipw")
-        found = (match.effect("y", adjust=adjust) for adjust in (False, True))
-        return np.r_[match.scores, np.ravel([(one.estimate, one.std_error) for one in found])]
+        effects = (match.effect("y", adjust=adjust) for adjust in (False, True))
+        return np.r_[match.scores, np.ravel([(one.estimate, one.std_error) for one in effects])]
 
     sparse = numbers()
     monkeypatch.setattr("cflstat.matching.propensity._MOST_DUMMIES", 10**6)

@@ -87,7 +87,8 @@ def test_pairs_weights_and_balance(r, tmp_path, options, in_r):
     data = observe(500, np.random.default_rng(3))
     data.to_csv(tmp_path / "data.csv", index=False)
     r(f"data <- read.csv('{tmp_path}/data.csv')")
-    r(f"m <- suppressWarnings(MatchIt::matchit({FORMULA}, data{', ' * bool(in_r)}{in_r}))")
+    arguments = f"data, {in_r}" if in_r else "data"
+    r(f"m <- suppressWarnings(MatchIt::matchit({FORMULA}, {arguments}))")
     ours = cs.match(FORMULA, data, **options)
     np.testing.assert_allclose(ours.weights, r("m$weights"), rtol=1e-7)
 
@@ -112,8 +113,8 @@ def test_pairs_weights_and_balance(r, tmp_path, options, in_r):
     after = "sum.across" if options.get("method") == "subclass" else "sum.matched"
     for stage, part in (("before", "sum.all"), ("after", after)):
         theirs = read_back(r, f"summary(m)${part}", tmp_path).iloc[: len(balance), :6]
-        found = balance[[f"{name}_{stage}" for name in names]][: len(theirs)]
-        np.testing.assert_allclose(found, theirs, rtol=1e-6, atol=1e-9)
+        statistics = balance[[f"{name}_{stage}" for name in names]][: len(theirs)]
+        np.testing.assert_allclose(statistics, theirs, rtol=1e-6, atol=1e-9)
     sizes = ours.account().tidy()[["effective_control", "effective_treated"]].iloc[1]
     np.testing.assert_allclose(sizes, r("summary(m)$nn['Matched (ESS)', ]"))
 
@@ -132,6 +133,6 @@ def test_ties_in_row_order_reproduce_the_lalonde_results(
 ):
     data = read_back(r, "MatchIt::lalonde", tmp_path)
     formula = "treat ~ age + educ + race + married + nodegree + re74 + re75"
-    found = cs.match(formula, data, ties="order", **options)
-    assert found.pairs.nunique().tolist() == [treated, controls]
-    assert found.effect("re78").estimate == pytest.approx(difference, rel=1e-9)
+    matched = cs.match(formula, data, ties="order", **options)
+    assert matched.pairs.nunique().tolist() == [treated, controls]
+    assert matched.effect("re78").estimate == pytest.approx(difference, rel=1e-9)

@@ -10,7 +10,7 @@ import pandas as pd
 from cflstat._base.errors import CflstatError, fraction, whole_number
 from cflstat._base.limits import MAX_DRAWS
 from cflstat._base.runtime import one_thread, stream
-from cflstat._base.spelling import arg, call, either
+from cflstat._base.spelling import arg, either
 from cflstat.api.match.checks import arms_note
 from cflstat.api.match.options import (
     Names,
@@ -74,7 +74,8 @@ def effect(
 
     draws = whole_number("draws", draws, _FEWEST_DRAWS, MAX_DRAWS)
     takes_part = estimates.influence.any(axis=1)  # unmatched rows are not resampled
-    estimates = replace(estimates, influence=estimates.influence[takes_part])
+    if takes_part.any():  # none does if every effect is withheld
+        estimates = replace(estimates, influence=estimates.influence[takes_part])
     rng = stream(design.plan.seed, "bootstrap")
     with one_thread():
         resamples = unit_bootstrap(estimates, labels, draws, level, rng)
@@ -119,8 +120,8 @@ def _groups_and_labels(
     grouping = read_grouping(record.inputs, by, outcome)
     if any(map(record.design.splits_a_pair, grouping.members)):
         raise CflstatError(
-            f"Pairs cross the groups of {arg('by')}, so the arms are not matched within them. Give"
-            f" these groups to {call('match')} as {arg('exact')}, or use cfl(formula, match)."
+            f"Pairs cross the groups of {arg('by')}, so the arms are not matched within them."
+            f" Match again with these groups in {arg('exact')}, or use cfl(formula, match)."
         )
     terms = [f"{grouping.name} {level}" for level in grouping.levels]
     layout = Layout(names, sample.arms, len(terms))

@@ -285,7 +285,7 @@ class Match(Shown):
         >>> weighted = cs.match("treat ~ age + educ + re75", nsw, method="ipw")
         >>> effect = weighted.effect("re78", adjust=True)
         >>> round(effect.estimate), round(effect.std_error)
-        (0, 0)
+        (1730, 685)
         """
         return effects.effect(self.record, outcome, adjust, by, draws, level)
 

@@ -28,9 +28,10 @@ def required_score(design: Design) -> np.ndarray:
 def required_pairs(design: Design, wanted: str) -> np.ndarray:
     """`wanted` names what needs the pairs, for the message."""
     if design.pairs is None:
+        method = design.plan.engine or arg("method", design.plan.method)
         raise CflstatError(
-            f"{arg('method', design.plan.method)} makes no pairs, so it has no {wanted}."
-            f" Use weights, or {arg('method', 'nearest')}."
+            f"{method} makes no pairs, so it has no {wanted}. Use weights, or"
+            f" {arg('method', 'nearest')}."
         )
     return design.pairs
 
