@@ -1,30 +1,17 @@
 """Results as plain R lists, which print without Python, and back from their saved state."""
 
-import io
 import json
-from dataclasses import dataclass, fields, replace
-from typing import TYPE_CHECKING, Any, cast
+from dataclasses import asdict, fields, replace
+from typing import TYPE_CHECKING, Any, Protocol, TypeGuard, runtime_checkable
 
 import numpy as np
 import pandas as pd
 
 from cflstat._base.errors import CflstatError
-from cflstat._base.notes import Note
 from cflstat.api.fit.fit import Fit
 from cflstat.api.match.result import Match
-from cflstat.data.formula.frame import ModelFrame
 from cflstat.data.r.codec import Classed
-from cflstat.data.sample import Sample
-from cflstat.data.study import Study
 from cflstat.data.table import Table
-from cflstat.macrostates.records import FitRecord
-from cflstat.matching.calipers import Caliper
-from cflstat.matching.design import Design
-from cflstat.matching.inputs import Inputs
-from cflstat.matching.plan import Plan
-from cflstat.matching.propensity import Regressors
-from cflstat.matching.record import MatchRecord
-from cflstat.matching.source import ScoreSource, Source
 from cflstat.report.chart import COLOURS, GREY, Chart
 from cflstat.report.results import (
     Estimates,
@@ -35,61 +22,67 @@ from cflstat.report.results import (
     Report,
 )
 from cflstat.saving import archive, storage
+from cflstat.saving.schema.match import design_table
 
 if TYPE_CHECKING:
-    from cflstat.graphs.graph import Graph  # loads networkx, which only graphs need
+    from cflstat.graphs.graph import Graph
 
+# Columns as broom names them.
 _DOTTED = {
-    name: name.replace("_", ".") for name in ("std_error", "p_value", "conf_low", "conf_high")
+    "std_error": "std.error",
+    "p_value": "p.value",
+    "conf_low": "conf.low",
+    "conf_high": "conf.high",
 }
+# What the codec sends to R as it is.
 _PLAIN = (type(None), str, int, float, np.generic, np.ndarray, pd.Series, dict, list, tuple)
 
 
-@dataclass(frozen=True, eq=False)
-class SavedMatch:
-    """`inputs` lacks its table: R keeps that, and sends columns as they are needed."""
+# The results of `graphs` are known by their shape, because importing them would load networkx.
+@runtime_checkable
+class _WritesDagitty(Protocol):
+    def to_dagitty(self) -> str: ...
 
-    inputs: dict[str, Any]
-    design: Design
-    cautions: tuple[Note, ...]
+
+@runtime_checkable
+class _HasHiddenNodes(Protocol):
+    hidden: list[str]
+
+
+def _is_graph(report: Report) -> TypeGuard[Graph]:
+    return isinstance(report, _WritesDagitty)
 
 
 def as_r_object(result: Any, with_table: bool = False) -> Any:
-    """`with_table` adds the data, which an object made in R gets there."""
-    if isinstance(result, Fit):
-        parts, table = _fit(result), result.source
-    elif isinstance(result, Match):
-        parts, table = _match(result), result.record.inputs.table
-    elif isinstance(result, HypothesisTest):
-        return _test(result)
-    elif isinstance(result, Report):
-        return _report(result)
-    elif isinstance(result, Chart):
-        return _chart(result)
-    elif isinstance(result, pd.DataFrame):
-        return result.reset_index() if result.index.name else result
-    elif isinstance(result, _PLAIN):
+    """A result in the form that R gets. Positions of rows in it count from 1.
+
+    `with_table` adds the data to a fit or a match. An object made in R gets its data there.
+    """
+    match result:
+        case Fit():
+            table = result.source if with_table else None
+            return Classed(["cfl_fit", "cfl_result"], _fit(result) | _data(table))
+        case Match():
+            table = result.record.inputs.table if with_table else None
+            return Classed(["cfl_match", "cfl_result"], _match(result) | _data(table))
+        case HypothesisTest():
+            return _test(result)
+        case Report():
+            return _report(result)
+        case Chart():
+            return _chart(result)
+        case pd.DataFrame():
+            return result.reset_index() if result.index.name else result
+    if isinstance(result, _PLAIN):
         return result
-    else:
-        raise CflstatError(f"R has no form of a {type(result).__name__}. Pass a result or a table.")
-    if with_table and table is not None:
-        columns = {name: table.series(name).reset_index(drop=True) for name in table.names}
-        parts["data"] = pd.DataFrame(columns)
-        parts["data"].attrs = dict(table.attrs)
-    kind = "cfl_fit" if isinstance(result, Fit) else "cfl_match"
-    return Classed([kind, "cfl_result"], {"text": str(result), **parts})
+    raise CflstatError(f"R has no form of a {type(result).__name__}. Pass a result or a table.")
 
 
 def revive(state: bytes, kind: str) -> Fit | Match:
-    file = io.BytesIO(state)
+    """From the `state` of an R object of the class `kind`, which any release may have written."""
     if kind == "cfl_fit":
-        return Fit(archive.load(file, "This fit", FitRecord, storage.RECORDS, {}))
-    records = (*storage.RECORDS, Caliper, Design, Plan, Regressors, ModelFrame, ScoreSource, Source)
-    saved = archive.load(file, "This match", SavedMatch, records, {})
-    table = _design_table(
-        saved.inputs["study"], saved.inputs["sample"], saved.inputs["account"].total
-    )
-    return Match(MatchRecord(Inputs(table=table, **saved.inputs), saved.design, saved.cautions))
+        return Fit(storage.loads_fit(state))
+    return Match(storage.loads_match(state))
 
 
 def without_table(result: Fit | Match) -> Fit | Match:
@@ -97,50 +90,51 @@ def without_table(result: Fit | Match) -> Fit | Match:
     if isinstance(result, Fit):
         return Fit(result.record)
     inputs = result.record.inputs
-    table = _design_table(inputs.study, inputs.sample, inputs.account.total)
-    return Match(replace(result.record, inputs=replace(inputs, table=table)))
-
-
-def _design_table(study: Study, sample: Sample, rows: int) -> Table:
-    """A match's arms and clusters, which cfl() needs, in their places among all rows."""
-    assert sample.treatment is not None
-    arms = np.full(rows, -1)
-    arms[sample.rows] = sample.arm
-    columns: dict[Any, Any] = {study.treatment: pd.Categorical.from_codes(arms, sample.arms)}
-    if study.cluster is not None:
-        clusters = np.full(rows, np.nan)
-        clusters[sample.rows] = sample.clusters
-        columns |= dict.fromkeys(study.crossings.get(study.cluster, [study.cluster]), clusters)
-    return Table(pd.DataFrame(columns))
+    return _on_table(result, design_table(inputs.study, inputs.sample, inputs.account))
 
 
 def with_columns(match: Match, frame: pd.DataFrame) -> Match:
-    table = match.record.inputs.table.with_columns(frame)
+    """With the columns that R sent for one question."""
+    return _on_table(match, match.record.inputs.table.with_columns(frame))
+
+
+def _on_table(match: Match, table: Table) -> Match:
     return Match(replace(match.record, inputs=replace(match.record.inputs, table=table)))
 
 
+def _data(table: Table | None) -> dict[str, pd.DataFrame]:
+    if table is None:
+        return {}
+    frame = pd.DataFrame({name: table.series(name).reset_index(drop=True) for name in table.names})
+    frame.attrs = dict(table.attrs)
+    return {"data": frame}
+
+
 def _fit(fit: Fit) -> dict[str, Any]:
+    """The commonest results come with it, so that R can give them without Python."""
     record = fit.record
-    settings, study, rows = record.settings, record.settings.study, record.rows
+    settings = record.settings
+    can_save_model = "learner" not in settings.custom
+    state = storage.storable(fit.whole_record(), data=True, model=can_save_model)
     parts = {
+        "text": str(fit),
         "format": archive.FORMAT_VERSION,
         "k": fit.k,
         "nobs": fit.nobs,
-        "seed": float(settings.seed),
-        "labels": None if rows is None else fit.labels,
+        "seed": float(settings.seed),  # it may be beyond R's integers
+        "labels": None if record.rows is None else fit.labels,
         "profile": as_r_object(fit.profile()),
         "rules": _report(fit.rules()),
         "sources": np.array(settings.formula.covariate_sources),
         "outcome_sources": np.array(settings.formula.outcome_sources),
         "r_code": settings.formula.r_code,
-        "state": storage.dumps(
-            storage.storable(fit.whole_record(), True, "learner" not in settings.custom)
-        ),
+        "state": storage.dumps(state),
     }
     if record.findings is None:
         return parts
+    assigned = (settings.study.treatment, settings.study.instrument)
     return parts | {
-        "assigned": np.array([one for one in (study.treatment, study.instrument) if one]),
+        "assigned": np.array([name for name in assigned if name is not None]),
         "effects": _report(fit.effects()),
         "ate": _report(fit.ate()),
         "heterogeneity": _test(fit.heterogeneity()),
@@ -150,13 +144,11 @@ def _fit(fit: Fit) -> dict[str, Any]:
 
 def _match(match: Match) -> dict[str, Any]:
     inputs, design = match.record.inputs, match.record.design
-    kept = {
-        field.name: getattr(inputs, field.name) for field in fields(inputs) if field.name != "table"
-    }
     treated = np.zeros(len(inputs.table), bool)
     treated[inputs.sample.rows] = design.treated
     rows, columns = match.matched_columns()
     return {
+        "text": str(match),
         "estimand": match.estimand,
         "treated": treated,
         "weights": match.weights,
@@ -165,28 +157,29 @@ def _match(match: Match) -> dict[str, Any]:
         "matched": {"rows": rows + 1, "columns": pd.DataFrame(columns)},
         "account": _report(match.account()),
         "design_columns": np.array([str(inputs.study.treatment), *inputs.reserved]),
-        "state": storage.dumps(SavedMatch(kept, design, match.record.cautions)),
+        "state": storage.dumps(match.record),
     }
+
+
+def _public_fields(result: Report | Chart) -> dict[str, Any]:
+    """R gets the attributes that Python's user has, under the same names."""
+    names = [field.name for field in fields(result)]
+    return {name: getattr(result, name) for name in names if not name.startswith("_")}
 
 
 def _report(report: Report) -> Classed:
-    parts = {
-        name: as_r_object(value)
-        for name, value in vars(report).items()
-        if not name.startswith("_") and name != "notes"
-    }
-    parts |= _shown(report)
+    attributes = _public_fields(report)
+    del attributes["notes"]  # they are part of the text
+    parts = {name: as_r_object(value) for name, value in attributes.items()} | _shown(report)
     if isinstance(report, Plotted):
         parts["chart"] = _chart(report.chart())
     if isinstance(report, Estimates):
-        return Classed(
-            ["cfl_estimates", "cfl_result"], parts | {"vcov": report.covariance.to_numpy()}
-        )
+        parts["vcov"] = report.covariance.to_numpy()
+        return Classed(["cfl_estimates", "cfl_result"], parts)
     if isinstance(report, ExperimentPlan):
         parts["rows"] = report.rows + 1
-    if hasattr(report, "to_dagitty"):
-        parts |= _graph(cast("Graph", report))
-        return Classed(["cfl_graph", "cfl_report", "cfl_result"], parts)
+    if _is_graph(report):
+        return Classed(["cfl_graph", "cfl_report", "cfl_result"], parts | _graph(report))
     return Classed(["cfl_report", "cfl_result"], parts)
 
 
@@ -195,17 +188,15 @@ def _shown(result: Report | HypothesisTest) -> dict[str, Any]:
     return {
         "text": str(result),
         "table": result.tidy().rename(columns=_DOTTED),
-        "sheets": json.dumps([vars(sheet) for sheet in result.tables()]),
+        "sheets": json.dumps([asdict(sheet) for sheet in result.tables()]),
     }
 
 
 def _graph(graph: Graph) -> dict[str, Any]:
-    edges = {
-        name: pd.DataFrame(getattr(graph, name), columns=["from", "to"], dtype=str)
-        for name in ("edges", "undecided")
-    }
-    return edges | {
+    return {
         "nodes": np.array(graph.nodes),
+        "edges": pd.DataFrame(graph.edges, columns=["from", "to"], dtype=str),
+        "undecided": pd.DataFrame(graph.undecided, columns=["from", "to"], dtype=str),
         "adjacency": graph.adjacency().to_numpy(),
         "dot": graph.to_dot(),
         "dagitty": graph.to_dagitty(),
@@ -214,9 +205,17 @@ def _graph(graph: Graph) -> dict[str, Any]:
 
 
 def _chart(chart: Chart) -> dict[str, Any]:
-    parts = {k: np.array(v) if isinstance(v, tuple) else v for k, v in vars(chart).items()}
-    levels = {f"{name}_names": np.array(chart.levels(name)) for name in ("series", "panel")}
-    return parts | levels | {"colours": np.array(COLOURS), "grey": GREY}
+    """A tuple goes as an array, so that R gets a vector and not a list."""
+    parts = {
+        name: np.array(value) if isinstance(value, tuple) else value
+        for name, value in _public_fields(chart).items()
+    }
+    return parts | {
+        "series_names": np.array(chart.levels("series")),
+        "panel_names": np.array(chart.levels("panel")),
+        "colours": np.array(COLOURS),
+        "grey": GREY,
+    }
 
 
 def _test(test: HypothesisTest) -> Classed:
@@ -227,11 +226,16 @@ def _test(test: HypothesisTest) -> Classed:
         "df": np.array(test.df, float),
         "withheld": test.withheld,
     }
-    if hasattr(test, "hidden"):
+    if isinstance(test, _HasHiddenNodes):
         parts["hidden"] = np.array(test.hidden, str)
     if not isinstance(test, InteractionTest):
         return Classed(["cfl_test", "cfl_result"], parts)
-    coefficients = _report(test.coefficients).items
-    parts |= {name: coefficients[name] for name in ("vcov", "level", "chart")}
-    parts |= {"effects": _report(test.effects), "nobs": test.nobs}
+    coefficients = test.coefficients
+    parts |= {
+        "vcov": coefficients.covariance.to_numpy(),
+        "level": coefficients.level,
+        "chart": _chart(coefficients.chart()),
+        "effects": _report(test.effects),
+        "nobs": test.nobs,
+    }
     return Classed(["cfl_interaction_test", "cfl_estimates", "cfl_test", "cfl_result"], parts)

@@ -1,60 +1,122 @@
-"""Records as a zip of one JSON tree and raw arrays. Reading one runs no code."""
+"""A tree of JSON values and arrays, as a zip of one manifest and the arrays' raw bytes.
+
+This file knows nothing of what the tree means: see `schema`, and docs/format.md. Reading runs no
+code, since neither JSON nor an array of numbers can hold any.
+"""
 
 import json
+import math
 import os
 import zipfile
-from collections.abc import Iterable, Mapping
-from dataclasses import fields
-from enum import Enum
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import IO, Any
 
 import numpy as np
-import pandas as pd
 
 from cflstat._base.errors import CflstatError
 
 FORMAT_VERSION = 2
+# Every format has this manifest with a version in it, so that any release can refuse a newer file.
 _MANIFEST = "fit.json"
+# Entries are written uncompressed. This much is allowed for a file that was zipped again, and is
+# well below the 1,000 or so by which a zip bomb expands.
+_MOST_EXPANSION = 200
+# NumPy's kinds of booleans, integers, floats, durations and times.
+_ARRAY_KINDS = "biufmM"
+# JSON has no such numbers.
+_NON_FINITE = {"nan": math.nan, "inf": math.inf, "-inf": -math.inf}
+
+# A JSON object, except that arrays and non-finite numbers may stand among its values.
+type Tree = dict[str, Any]
 
 
-def dump(record: object, file: IO[bytes]) -> None:
-    arrays: dict[int, tuple[int, np.ndarray]] = {}
-    manifest = {"format": "cflstat", "version": FORMAT_VERSION, "root": _encode(record, arrays)}
+def write(tree: Tree, file: IO[bytes]) -> None:
+    """An array that occurs several times in the tree is stored once."""
+    arrays: list[np.ndarray] = []
+    numbers: dict[int, int] = {}
+
+    def as_json(value: Any) -> Any:
+        match value:
+            case np.generic():
+                return as_json(value.item())
+            case float() if not math.isfinite(value):
+                return {"non_finite": str(value)}
+            case None | str() | int() | float():
+                return value
+            case list() | tuple():
+                return [as_json(item) for item in value]
+            case dict():
+                return {key: as_json(item) for key, item in value.items()}
+            case np.ndarray() if value.dtype.kind in _ARRAY_KINDS:
+                if id(value) not in numbers:
+                    numbers[id(value)] = len(arrays)
+                    arrays.append(value)
+                return {"array": numbers[id(value)], "dtype": value.dtype.str, "shape": value.shape}
+        raise TypeError(f"{value!r:.60} has no saved form")
+
+    manifest = {"format": "cflstat", "version": FORMAT_VERSION} | as_json(tree)
+    # A bare ZipInfo has a fixed date, so that equal trees give equal files.
     with zipfile.ZipFile(file, "w") as archive:
-        archive.writestr(zipfile.ZipInfo(_MANIFEST), json.dumps(manifest))
-        for at, array in arrays.values():
+        archive.writestr(zipfile.ZipInfo(_MANIFEST), json.dumps(manifest, allow_nan=False))
+        for number, array in enumerate(arrays):
             content = np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
-            archive.writestr(zipfile.ZipInfo(f"arrays/{at}"), content)
+            archive.writestr(zipfile.ZipInfo(f"arrays/{number}"), content)
 
 
-def load(
-    file: IO[bytes],
-    name: str,
-    root: type,
-    records: Iterable[type],
-    upgrades: Mapping[int, Mapping[str, Any]],
-) -> Any:
-    """A record of type `root`, built from no classes but it and `records`.
+class Archive:
+    """An open file of any format. `manifest` is its JSON, as written."""
 
-    `upgrades` gives, for each earlier format, the functions that stand in for changed classes.
-    """
+    def __init__(self, entries: zipfile.ZipFile) -> None:
+        self._entries = entries
+        self._arrays: dict[int, np.ndarray] = {}
+        self.manifest = json.loads(entries.read(_MANIFEST))
+        self.version = self.manifest["version"]
+
+    def array(self, number: int, dtype: str, shape: Sequence[int]) -> np.ndarray:
+        """An array that was stored once is read once, and shared again."""
+        if np.dtype(dtype).kind not in _ARRAY_KINDS:
+            raise ValueError("an array does not hold numbers")
+        if number not in self._arrays:
+            content = self._entries.read(f"arrays/{number}")
+            self._arrays[number] = np.frombuffer(content, dtype).reshape(shape).copy()
+        return self._arrays[number]
+
+    def tree(self) -> Tree:
+        """What `write` was given, with lists in place of tuples."""
+        return self._from_json(self.manifest)
+
+    def _from_json(self, value: Any) -> Any:
+        match value:
+            case list():
+                return [self._from_json(item) for item in value]
+            case {"array": number, "dtype": dtype, "shape": shape}:
+                return self.array(number, dtype, shape)
+            case {"non_finite": spelling}:
+                return _NON_FINITE[spelling]
+            case dict():
+                return {key: self._from_json(item) for key, item in value.items()}
+        return value
+
+
+@contextmanager
+def opened(file: IO[bytes], name: str) -> Iterator[Archive]:
+    """Any unexpected error while it is open is reported as damage to the file called `name`."""
     try:
         size = file.seek(0, os.SEEK_END)
-        with zipfile.ZipFile(file) as archive:
-            if sum(entry.file_size for entry in archive.infolist()) > 200 * size:
+        with zipfile.ZipFile(file) as entries:
+            if sum(entry.file_size for entry in entries.infolist()) > _MOST_EXPANSION * size:
                 raise ValueError("the archive expands far beyond its size")
-            manifest = json.loads(archive.read(_MANIFEST))
-            if manifest["version"] > FORMAT_VERSION:
+            archive = Archive(entries)
+            if archive.version > FORMAT_VERSION:
                 raise CflstatError(
-                    f"{name} was saved by a newer cflstat (format {manifest['version']}; this one"
+                    f"{name} was saved by a newer cflstat (format {archive.version}; this one"
                     f" reads up to {FORMAT_VERSION}). Upgrade cflstat to open it."
                 )
-            known = {record.__name__: record for record in (root, *records)}
-            known |= upgrades.get(manifest["version"], {})
-            if not isinstance(found := _decode(manifest["root"], archive, known), root):
-                raise TypeError("the archive holds something else")
-            return found
-    except CflstatError:
+            if archive.manifest["format"] != "cflstat" or archive.version < 1:
+                raise ValueError("the archive holds something else")
+            yield archive
+    except CflstatError, MemoryError:
         raise
     except Exception as error:  # damage can surface as nearly any error of zipfile, json or numpy
         raise damaged(name) from error
@@ -64,76 +126,3 @@ def damaged(name: str) -> CflstatError:
     return CflstatError(
         f"{name} is damaged or is not a cflstat fit. Restore a copy, or save the fit again."
     )
-
-
-def _encode(value: Any, arrays: dict[int, tuple[int, np.ndarray]]) -> Any:
-    def encode(item: Any) -> Any:
-        return _encode(item, arrays)
-
-    if isinstance(value, np.generic):
-        return value.item()
-    if value is None or isinstance(value, str | int | float):
-        return value
-    if isinstance(value, Enum):
-        return {"record": [type(value).__name__, {"value": value.value}]}
-    if isinstance(value, list):
-        return [encode(item) for item in value]
-    if isinstance(value, tuple):
-        return {"tuple": [encode(item) for item in value]}
-    if isinstance(value, dict):
-        return {"dict": {key: encode(item) for key, item in value.items()}}
-    if isinstance(value, np.ndarray):
-        at = arrays.setdefault(id(value), (len(arrays), value))[0]  # a shared array is stored once
-        return {"array": [at, value.dtype.str, value.shape]}
-    if isinstance(value, pd.DataFrame):
-        return {"frame": [[name, encode(_plain(column))] for name, column in value.items()]}
-    if isinstance(value, pd.RangeIndex):
-        return {"range": [value.start, value.stop, value.step, _scalar(value.name)]}
-    if isinstance(value, pd.Index):
-        levels = [value.get_level_values(at) for at in range(value.nlevels)]
-        return {
-            "index": [[_scalar(one.name), str(one.dtype), encode(_plain(one))] for one in levels]
-        }
-    saved = {field.name: encode(getattr(value, field.name)) for field in fields(value)}
-    return {"record": [type(value).__name__, saved]}
-
-
-def _decode(tree: Any, archive: zipfile.ZipFile, records: Mapping[str, Any]) -> Any:
-    def decode(item: Any) -> Any:
-        return _decode(item, archive, records)
-
-    match tree:
-        case list():
-            return [decode(item) for item in tree]
-        case {"tuple": items}:
-            return tuple(decode(items))
-        case {"dict": items}:
-            return {key: decode(item) for key, item in items.items()}
-        case {"array": [at, dtype, shape]}:  # frombuffer refuses arrays of Python objects
-            return np.frombuffer(archive.read(f"arrays/{at}"), dtype).reshape(shape).copy()
-        case {"frame": columns}:
-            return pd.DataFrame({name: decode(values) for name, values in columns})
-        case {"range": [start, stop, step, name]}:
-            return pd.RangeIndex(start, stop, step, name=name)
-        case {"index": levels}:
-            parts = [
-                pd.Index(decode(values), name=name).astype(kind) for name, kind, values in levels
-            ]
-            return parts[0] if len(parts) == 1 else pd.MultiIndex.from_arrays(parts)
-        case {"record": [name, saved]}:
-            return records[name](**{field: decode(item) for field, item in saved.items()})
-        case dict():
-            raise ValueError("unknown kind of value")
-    return tree
-
-
-def _plain(column: pd.Series | pd.Index) -> np.ndarray | list[Any]:
-    if isinstance(column.dtype, np.dtype) and column.dtype.kind != "O":
-        return column.to_numpy()
-    return [_scalar(value) for value in column]
-
-
-def _scalar(value: Any) -> Any:
-    if isinstance(value, str | int | float | np.number):
-        return value
-    return None if pd.isna(value) is True else str(value)

@@ -5,9 +5,8 @@ Format 1 read expressions with Python's precedence, and a few functions otherwis
 
 import ast
 import re
-from typing import Any
+from collections.abc import Iterable
 
-from cflstat.data.formula.model import Formula
 from cflstat.data.formula.syntax import NAME, quote
 
 _TOKEN = re.compile(
@@ -26,16 +25,19 @@ _IN_R = {
 }  # fmt: skip
 
 
-def formula_1(text: str, outcomes: tuple[str, ...], terms: Any, memory: Any) -> Formula:
-    variables = (*outcomes, *(one for term in terms for one in term))
-    definitions = {one: _rewritten(one) for one in variables if not NAME.fullmatch(one)}
-    return Formula(text, outcomes, terms, memory, definitions, fitted=True)
+def definitions_in_r(variables: Iterable[str]) -> dict[str, str]:
+    """For each variable that is more than a name, code that means in R what it meant then."""
+    return {text: _rewritten(text) for text in variables if not NAME.fullmatch(text)}
 
 
 def _rewritten(text: str) -> str:
-    """With a bracket around every operation. Names and text pass through Python as symbols."""
-    tokens, originals, source = _TOKEN.findall(text), {}, []
-    for at, token in enumerate(tokens):
+    """With a bracket around every operation. Names and text pass through Python as symbols.
+
+    Python only parses the expression, and nothing is evaluated.
+    """
+    originals = {}
+    source = []
+    for at, token in enumerate(_TOKEN.findall(text)):
         if len(token) > 1 and token[0] in "\"'":
             originals[f"_{at}"] = token.replace("\\", "\\\\")
         elif NAME.fullmatch(token):
@@ -43,6 +45,7 @@ def _rewritten(text: str) -> str:
         source.append(f"_{at}" if f"_{at}" in originals else _IN_PYTHON.get(token, token))
 
     def written(node: ast.expr) -> str:
+        # A unary plus makes a number of a logical, as format 1 did.
         match node:
             case ast.Name(id=symbol):
                 return originals[symbol]
@@ -62,6 +65,7 @@ def _rewritten(text: str) -> str:
 
 
 def _call(name: str, arguments: list[str], named: dict[str, str]) -> str:
+    """A call of one of format 1's functions, as R must write it to get the same values."""
     x, *others = arguments
     named = {
         keyword: value for keyword, value in named.items() if keyword not in ("na.rm", "na_rm")

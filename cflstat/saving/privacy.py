@@ -6,6 +6,7 @@ Much is settled when the fit is made: see `data.disclosure`. Here the rest is bl
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from cflstat._base.errors import CflstatError
 from cflstat._base.reasons import Cause, Reason
@@ -15,19 +16,26 @@ from cflstat.data.formula.model import Formula
 from cflstat.infer.population import GroupEffects
 from cflstat.macrostates.records import Description, Findings, FitRecord, Model
 
+# The profile's first columns are the size and the share. Means follow.
+_FIRST_MEAN = 2
+# A known propensity is a column of the data, so its extremes and median are rounded.
+_PROPENSITY_DECIMALS = 3
+
 
 def without_persons(record: FitRecord) -> FitRecord:
     """Without its rows, and without what its tables and its model tell of a few of them."""
+    model, findings = record.model, record.findings
     return replace(
         record,
         description=_description(record.description),
-        model=record.model and _model(record.model),
-        findings=record.findings and _findings(record.findings, record.description),
+        model=None if model is None else _model(model),
+        findings=None if findings is None else _findings(findings, record.description),
         rows=None,
     )
 
 
 def saved_formula(formula: Formula, predicts: bool) -> Formula:
+    """With only rounded statistics where exact ones would be a person's value, or with none."""
     if not predicts:
         return replace(formula, memory={}, memory_to_save={}, r_code={})
     if formula.memory_to_save is None:
@@ -47,7 +55,8 @@ def _description(description: Description) -> Description:
     if description.personal is not None:
         blank |= description.personal
         spread[description.personal.all(axis=0)] = 0
-    profile.iloc[:, 2:] = profile.iloc[:, 2:].mask(np.vstack([blank, blank.any(axis=0)]))
+    means = profile.iloc[:, _FIRST_MEAN:]
+    profile.iloc[:, _FIRST_MEAN:] = means.mask(np.vstack([blank, blank.any(axis=0)]))
     table = description.rules.table
     named = table[table["n"] >= FEWEST_PEOPLE].reset_index(drop=True)
     rules = replace(description.rules, table=named)
@@ -55,12 +64,14 @@ def _description(description: Description) -> Description:
 
 
 def _model(model: Model) -> Model:
+    """Without the names of rare levels."""
     covariates = (replace(one, rare=None) if one.rare else one for one in model.encoder.covariates)
     return replace(model, encoder=replace(model.encoder, covariates=tuple(covariates)))
 
 
 def _findings(findings: Findings, description: Description) -> Findings:
-    table, balance, overlap = findings.diagnostics, findings.balance, findings.overlap
+    """Without the effects, control means and balance of cells in which an arm has few rows."""
+    table = findings.diagnostics
     few_controls = (table["control_rows"] < FEWEST_PEOPLE).to_numpy()
     few = few_controls | (table["treated_rows"] < FEWEST_PEOPLE).to_numpy()
 
@@ -71,21 +82,10 @@ def _findings(findings: Findings, description: Description) -> Findings:
         means = np.where(few_controls, np.nan, in_groups.control_means)
         return replace(in_groups, effects=effects, control_means=means)
 
-    cells = set(zip(table["macrostate"][few], table["contrast"][few], strict=True))
-    hidden = [
-        cell in cells for cell in zip(balance["macrostate"], balance["contrast"], strict=True)
-    ]
-    if description.personal is not None:
-        states, columns = np.nonzero(description.personal)
-        sparse = set(zip(states + 1, description.profile.columns[2:][columns], strict=True))
-        pairs = zip(balance["macrostate"], balance["covariate"], strict=True)
-        hidden = [one or cell in sparse for one, cell in zip(hidden, pairs, strict=True)]
-    gaps = {
-        name: balance[name].mask(np.array(hidden, bool))
-        for name in ("difference", "weighted_difference")
-    }
-    if overlap is not None:  # a known propensity is a column of the data
-        overlap = overlap.round(dict.fromkeys(("lowest", "median", "highest"), 3))
+    overlap = findings.overlap
+    if overlap is not None:
+        quantiles = ("lowest", "median", "highest")
+        overlap = overlap.round(dict.fromkeys(quantiles, _PROPENSITY_DECIMALS))
     return replace(
         findings,
         by_macrostate={name: blanked(one) for name, one in findings.by_macrostate.items()},
@@ -93,6 +93,28 @@ def _findings(findings: Findings, description: Description) -> Findings:
             control_mean=table["control_mean"].mask(few_controls),
             worst_balance=table["worst_balance"].mask(few),
         ),
-        balance=balance.assign(**gaps),
+        balance=_balance(findings.balance, table[few], description),
         overlap=overlap,
+    )
+
+
+def _balance(balance: pd.DataFrame, small: pd.DataFrame, description: Description) -> pd.DataFrame:
+    """Without the differences in the `small` cells, or in a covariate whose mean is blanked."""
+    small_cells = set(zip(small["macrostate"], small["contrast"], strict=True))
+    blank_means = set()
+    if description.personal is not None:
+        states, columns = np.nonzero(description.personal)
+        names = description.profile.columns[_FIRST_MEAN:]
+        blank_means = set(zip(states + 1, names[columns], strict=True))
+    rows = zip(balance["macrostate"], balance["contrast"], balance["covariate"], strict=True)
+    hidden = np.array(
+        [
+            (state, contrast) in small_cells or (state, covariate) in blank_means
+            for state, contrast, covariate in rows
+        ],
+        bool,
+    )
+    return balance.assign(
+        difference=balance["difference"].mask(hidden),
+        weighted_difference=balance["weighted_difference"].mask(hidden),
     )

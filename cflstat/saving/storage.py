@@ -1,4 +1,4 @@
-"""What of a fit is saved."""
+"""Saving and opening fits, and the states that R objects hold of fits and matches."""
 
 import io
 from dataclasses import replace
@@ -6,42 +6,17 @@ from typing import IO, Any, cast
 
 from cflstat._base.errors import CflstatError
 from cflstat._base.files import PathLike, as_path, replacing
-from cflstat._base.notes import Note
-from cflstat._base.reasons import Cause, Reason
 from cflstat._base.spelling import arg
-from cflstat.data.account import RowAccount
-from cflstat.data.column import Column
-from cflstat.data.formula.model import Formula
-from cflstat.data.sample import Sample
-from cflstat.data.study import Study
-from cflstat.designs.instrument import InstrumentScores
-from cflstat.designs.panel import PanelScores
-from cflstat.infer.covariance import VcovEstimate
-from cflstat.infer.hypotheses import Statistic
-from cflstat.infer.layout import Layout
-from cflstat.infer.population import GroupEffects
-from cflstat.infer.scores import AipwScores, Residuals
-from cflstat.learn.features import Covariate, Encoder, NumberCoding
-from cflstat.learn.model import Grouping, Information
-from cflstat.learn.networks.network import Network
-from cflstat.learn.partition import Partition
-from cflstat.learn.predictors import EffectPredictor, NetworkPredictor
-from cflstat.learn.task import Options
-from cflstat.macrostates import records
 from cflstat.macrostates.records import FitRecord
-from cflstat.saving import archive, privacy
-
-# Renaming one of these classes or their fields changes the format, and needs a migration.
-RECORDS = (
-    records.Settings, records.Model, records.Description, records.Findings, records.Rows, Formula,
-    Study, Options, RowAccount, Sample, Column, Encoder, Covariate, NumberCoding, Grouping,
-    Partition, NetworkPredictor, EffectPredictor, Network, Information, Layout, VcovEstimate,
-    AipwScores, InstrumentScores, PanelScores, Residuals, Statistic, records.RuleTable,
-    GroupEffects, Reason, Cause, *Note.__subclasses__(),
-)  # fmt: skip
+from cflstat.matching.record import MatchRecord
+from cflstat.saving import archive, migrations, privacy
+from cflstat.saving.archive import Archive, Tree
+from cflstat.saving.schema.fit import read_fit, write_fit
+from cflstat.saving.schema.match import read_match, write_match
 
 
 def storable(record: FitRecord, data: bool, model: bool) -> FitRecord:
+    """What a file holds of a fit: none of the user's objects, and its rows or model if asked."""
     settings = record.settings
     if model and "learner" in settings.custom:
         raise CflstatError(
@@ -58,6 +33,49 @@ def storable(record: FitRecord, data: bool, model: bool) -> FitRecord:
     return replace(record, settings=settings, model=record.model if model else None)
 
 
+def write(record: FitRecord, path: PathLike) -> None:
+    """Save a `storable` fit. Any file at `path` stays whole until the new one is complete."""
+    with replacing(path) as file:
+        archive.write({"fit": write_fit(record)}, file)
+
+
+def read(path: PathLike) -> FitRecord:
+    try:
+        with as_path(path).open("rb") as file, archive.opened(file, repr(str(path))) as saved:
+            return read_fit(_current_tree(saved)["fit"])
+    except OSError as error:
+        raise CflstatError(
+            f"Cannot open {str(path)!r}: {error.strerror}. Check the path."
+        ) from error
+
+
+def dumps(record: FitRecord | MatchRecord) -> bytearray:
+    """The bytes of a `storable` fit, or of a match without its table."""
+    if isinstance(record, FitRecord):
+        tree = {"fit": write_fit(record)}
+    else:
+        tree = {"match": write_match(record)}
+    sink = _Sink()
+    archive.write(tree, cast(IO[bytes], sink))
+    return sink.content
+
+
+def loads_fit(state: bytes) -> FitRecord:
+    with archive.opened(io.BytesIO(state), "This fit") as saved:
+        return read_fit(_current_tree(saved)["fit"])
+
+
+def loads_match(state: bytes) -> MatchRecord:
+    with archive.opened(io.BytesIO(state), "This match") as saved:
+        return read_match(_current_tree(saved)["match"])
+
+
+def _current_tree(saved: Archive) -> Tree:
+    if saved.version == 1:
+        return migrations.from_format_1(saved)
+    return saved.tree()
+
+
 class _Sink(io.RawIOBase):
     """Unlike BytesIO, it gives up its content without a copy, which for R can be gigabytes."""
 
@@ -67,23 +85,3 @@ class _Sink(io.RawIOBase):
     def write(self, data: Any) -> int:
         self.content += data
         return len(data)
-
-
-def dumps(record: object) -> bytearray:
-    archive.dump(record, cast(IO[bytes], sink := _Sink()))
-    return sink.content
-
-
-def write(record: FitRecord, path: PathLike) -> None:
-    with replacing(path) as file:
-        archive.dump(record, file)
-
-
-def read(path: PathLike) -> FitRecord:
-    try:
-        with as_path(path).open("rb") as file:
-            return archive.load(file, repr(str(path)), FitRecord, RECORDS, {})
-    except OSError as error:
-        raise CflstatError(
-            f"Cannot open {str(path)!r}: {error.strerror}. Check the path."
-        ) from error

@@ -32,7 +32,9 @@ def numbers_in(path):
     with zipfile.ZipFile(path) as archive:
         text = archive.read("fit.json").decode()
         found = [np.array(re.findall(r"-?\d+\.\d+(?:e-?\d+)?", text), float)]
-        for at, kind in re.findall(r'"array": \[(\d+), "(<f\d)"', text):
+        arrays = re.findall(r'"array": (\d+), "dtype": "(<f\d)"', text)
+        assert len(arrays) == text.count('"<f') > 0
+        for at, kind in arrays:
             found.append(np.frombuffer(archive.read(f"arrays/{at}"), kind))
     return np.concatenate(found), text
 

@@ -115,7 +115,11 @@ def test_damage_anywhere_is_refused_or_harmless(saved, trial_fit):
     [
         (lambda text: json.dumps({**json.loads(text), "version": 99}), "newer cflstat.*Upgrade"),
         (lambda text: text.replace('["x0"]', '["exec(x0)"]'), "do not allow the function exec"),
-        (lambda text: text.replace('"Study"', '"Popen"'), "damaged"),
+        (lambda text: text.replace('"kind": "effect"', '"kind": "Popen"'), "damaged"),
+        (lambda text: text.replace('"study"', '"other"'), "damaged"),
+        (lambda text: text.replace('"cflstat"', '"other"'), "damaged"),
+        (lambda text: text.replace('"dummy_value": 2', '"dummy_value": 1'), "encodes.*otherwise"),
+        (lambda text: text.replace('"coding": "number"', '"coding": "lookup"'), "encodes"),
         (lambda text: text.replace("<f8", "|O"), "damaged"),
     ],
 )
