@@ -58,6 +58,8 @@ def matches(people):
 def fits(people, matches):
     plain = "y ~ x + v"
     wide = f"y ~ x * job + job:grade + income + town + firm + school + {' + '.join(PIXELS)}"
+    # A smaller Dask table would be collected, and fitted in memory.
+    large = dd.from_pandas(pd.concat([people[["y", "x", "v", "z", "e"]]] * 420), 2, sort=False)
     experiment = {"treatment": "z", "propensity": "e"}
     with warnings.catch_warnings(action="ignore", category=cs.CflstatWarning):
         return {
@@ -76,6 +78,6 @@ def fits(people, matches):
             "instrument": cs.cfl(plain, people, treatment="d", instrument="z", strata="pair"),
             "panel": cs.cfl(plain, people, treatment="adopted", absorb=["unit", "time"], k=2),
             "learner": cs.cfl(plain, people, **experiment, learner=Ridge(), k=2),
-            "dask": cs.cfl(plain, dd.from_pandas(people, 2), **experiment, k=2),
+            "dask": cs.cfl(plain, large, **experiment, target="effect", k=2, progress=False),
             "matched": cs.cfl(plain, matches["pairs"], k=2),
         }

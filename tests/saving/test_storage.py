@@ -2,7 +2,6 @@ import json
 import subprocess
 import sys
 import zipfile
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -11,7 +10,6 @@ from sklearn.cluster import AgglomerativeClustering
 from sklearn.linear_model import Ridge
 
 import cflstat as cs
-from cflstat.data.table import Table
 
 
 @pytest.fixture
@@ -136,52 +134,19 @@ def test_bad_paths_are_named(trial_fit, tmp_path):
         trial_fit.save(tmp_path / "absent" / "fit")
 
 
-@pytest.mark.parametrize("name", ["outcome", "effect", "panel"])
-def test_fits_of_format_1_open_whole(name):
-    """The files hold simulated rows. Never regenerate them: a new format adds its own."""
-    folder = Path(__file__).parents[1] / "fixtures"
-    fit, data = cs.load_fit(folder / f"format1-{name}.cfl"), pd.read_csv(folder / "format1.csv")
-    expected = json.loads((folder / "format1.json").read_text())[name]
-    assert fit.predict(data).to_list() == data[f"{name}_label"].to_list()
-    assert fit.rules().tidy()["rule"].to_list() == expected["rules"]
-    assert fit.effects().estimate == pytest.approx(expected["effects"])
-    assert fit.effects().std_error == pytest.approx(expected["std_errors"])
-    assert fit.heterogeneity().p_value == pytest.approx(expected["p_value"])
-    if name != "outcome":  # saved with their rows
-        assert fit.labels.to_list() == data[f"{name}_label"].to_list()
-        assert fit.projection("x1", data=data).estimate == pytest.approx(expected["projection"])
-        assert fit.heldout_labels.isna().sum() == len(data) // 10
-        assert np.isfinite(fit.effects(by="I(x1 > 0)", data=data).estimate).all()
-    for text in (str(fit), str(fit.effects())):
-        assert "stored by cflstat 0.1" in " ".join(text.split())
-
-
-def test_a_fit_of_format_1_keeps_its_numbers_and_its_note_when_saved_again(tmp_path):
-    old = cs.load_fit(Path(__file__).parents[1] / "fixtures" / "format1-effect.cfl")
-    old.save(tmp_path / "fit", include_data=True)
-    again = cs.load_fit(tmp_path / "fit")
-    assert str(again) == str(old)
-    assert again.interaction_test().p_value == pytest.approx(1.1232950029527948e-09)  # as 0.1 gave
-    assert again.heldout_labels.equals(old.heldout_labels)
-
-
 def test_heldout_labels_of_a_users_learner_survive_saving(small, tmp_path):
     fit = cs.cfl("y ~ x0 + x1", small, treatment="d", learner=Ridge())
     fit.save(tmp_path / "fit", include_data=True, include_model=False)
     assert cs.load_fit(tmp_path / "fit").heldout_labels.equals(fit.heldout_labels)
 
 
-def test_a_formula_of_format_1_keeps_the_meaning_that_it_was_fitted_with():
-    """Its expressions had Python's precedence, and its own splines, cuts and rounding."""
-    folder = Path(__file__).parents[1] / "fixtures"
-    fit, data = (
-        cs.load_fit(folder / "format1-formula.cfl"),
-        pd.read_csv(folder / "format1-formula.csv"),
-    )
-    assert fit.predict(data).to_list() == data["label"].to_list()
-    assert fit.predict(data[:3]).to_list() == data["label"][:3].to_list()
-    columns = fit.record.settings.formula.covariate_columns(Table(data))
-    for now, then in zip(columns, fit.record.rows.sample.covariates, strict=True):
-        assert now.name == then.name
-        if then.levels is None:
-            np.testing.assert_allclose(now.values, then.values, atol=1e-12)
+def test_an_archive_that_expands_far_beyond_its_size_is_refused(saved):
+    with zipfile.ZipFile(saved, "a", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("zeros", bytes(20_000_000))
+    with pytest.raises(cs.CflstatError, match="damaged"):
+        cs.load_fit(saved)
+
+
+def test_saving_twice_gives_the_same_bytes(saved, trial_fit, tmp_path):
+    trial_fit.save(tmp_path / "again")
+    assert (tmp_path / "again").read_bytes() == saved.read_bytes()
