@@ -41,7 +41,7 @@ refuse_final_labels <- function(argument, outcomes, data) {
       }
     }
   }
-  if (any(outcomes %in% learned_from)) {
+  if (length(learned_from) && any(outcomes %in% learned_from)) {
     abort(
       "These groups come from fit$labels, which were learned from this outcome on these rows, so ",
       "a test across them would give false discoveries. Use cfl_interaction_test(fit), or pass ",

@@ -11,7 +11,9 @@ MOST_TRAINING_ROWS = 100_000
 _MOST_ATTEMPTS = 100
 
 
-def deal(units: np.ndarray, arm: np.ndarray, folds: int, rng: np.random.Generator) -> np.ndarray:
+def random_folds(
+    units: np.ndarray, arm: np.ndarray, folds: int, rng: np.random.Generator
+) -> np.ndarray:
     """Each row's fold. Units are shuffled within arms, and then given to the folds in turn."""
     mean_arm = np.bincount(units, arm) / np.bincount(units)
     # Clusters that mix arms are one stratum: ranked by their mix, they would hardly move.
@@ -23,20 +25,20 @@ def deal(units: np.ndarray, arm: np.ndarray, folds: int, rng: np.random.Generato
     return fold[units]
 
 
-def deal_covering(
+def folds_with_every_arm(
     units: np.ndarray, arm: np.ndarray, folds: int, rng: np.random.Generator
 ) -> np.ndarray:
     """Folds of which none holds the whole of an arm, so that the others can predict it."""
     arms = arm.max() + 1
     for _ in range(_MOST_ATTEMPTS):
-        fold = deal(units, arm, folds, rng)
+        fold = random_folds(units, arm, folds, rng)
         counts = np.bincount(arm * folds + fold, minlength=arms * folds).reshape(arms, folds)
         if ((counts > 0).sum(axis=1) > 1).all():
             return fold
     raise CflstatError("An arm has too few rows or clusters to be split. Merge it or drop it.")
 
 
-def scatter(rows: int, most: int) -> np.ndarray:
+def subsample_rows(rows: int, most: int) -> np.ndarray:
     """At most `most` row positions, the same for every seed.
 
     An even stride would be simpler, but could lock onto one wave of a sorted panel.

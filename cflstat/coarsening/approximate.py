@@ -58,7 +58,7 @@ def calibration(stages: Stages) -> pd.DataFrame:
     """
     task, classes = stages.task, stages.task.classes
     sample = stages.sample.take(stages.training_rows)
-    held_out = stages.conditional.held_out_chances
+    held_out = stages.conditional.held_out_probabilities
     assert held_out is not None
     # The third axis is the outcome.
     held_out = held_out.reshape(len(task), task.arms, -1, classes.width)[:, :, 0]

@@ -12,7 +12,7 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
-from cflstat._base.folds import scatter
+from cflstat._base.folds import subsample_rows
 from cflstat.data.column import Column
 from cflstat.data.sample import Sample
 from cflstat.infer.covariance import stack
@@ -141,7 +141,7 @@ def _typical_rows(stages: Stages, labels: np.ndarray, profiles: int) -> np.ndarr
     for state in np.unique(labels):
         members = np.flatnonzero(labels == state)
         candidates = members[deviations[members] <= np.median(deviations[members])]
-        candidates = candidates[scatter(len(candidates), _MOST_CANDIDATE_ROWS)]
+        candidates = candidates[subsample_rows(len(candidates), _MOST_CANDIDATE_ROWS)]
         points = task.features.take(candidates).matrix()
         weights = task.weights[candidates]
         clusters = cluster(points, weights, profiles, restarts=0, fewest=1).label(points)

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from cflstat._base.folds import deal_covering, scatter
+from cflstat._base.folds import folds_with_every_arm, subsample_rows
 from cflstat._base.runtime import stream
 from cflstat.data.column import Column
 from cflstat.data.sample import Sample
@@ -53,9 +53,11 @@ class Halves:
 
 def split_in_halves(sample: Sample, settings: Settings, labels: np.ndarray) -> Halves:
     """Split by whole units, balanced over arms. `labels` are final, and `settings` must fix k."""
-    rows = scatter(len(sample), MOST_ROWS)
+    rows = subsample_rows(len(sample), MOST_ROWS)
     subsample = sample.take(rows)
-    folds = deal_covering(subsample.units, subsample.assigned, 2, stream(settings.seed, "halves"))
+    folds = folds_with_every_arm(
+        subsample.units, subsample.assigned, 2, stream(settings.seed, "halves")
+    )
     models = tuple(learn_half(subsample, settings, labels[rows], folds == fold) for fold in (0, 1))
     return Halves(
         rows=rows,

@@ -6,7 +6,7 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
-from cflstat._base.folds import scatter
+from cflstat._base.folds import subsample_rows
 from cflstat._base.runtime import in_threads, stream
 from cflstat.coarsening.halves import Half, Halves
 from cflstat.coarsening.likelihood import group_distributions, weighted_mean
@@ -100,7 +100,7 @@ def _held_out(halves: Halves, fold: int, task: Task, rng: np.random.Generator) -
     affordable = _PERMUTED_CELLS / len(halves.sample.covariates) ** 2
     most_rows = int(np.clip(affordable, _FEWEST_PERMUTED_ROWS, _MOST_PERMUTED_ROWS))
     rows = np.flatnonzero(model.held_out)
-    rows = rows[scatter(len(rows), most_rows)]
+    rows = rows[subsample_rows(len(rows), most_rows)]
 
     distributions = group_distributions(task, labels, halves.k, ~model.held_out, _PRIOR_ROWS)
     classes = task.classes.take(rows)

@@ -13,7 +13,7 @@ import pandas as pd
 from scipy.stats import rankdata
 
 from cflstat._base.errors import CflstatError
-from cflstat._base.folds import scatter
+from cflstat._base.folds import subsample_rows
 from cflstat._base.limits import MAX_OUTCOME_LEVELS
 from cflstat._base.spelling import arg
 from cflstat.coarsening.halves import MOST_ROWS, Half, Halves, learn_half
@@ -130,7 +130,7 @@ def pair_regularity(
     continuous outcome has no probability, so a few cells of each outcome macrostate stand in for
     its values.
     """
-    rows = scatter(len(sample), MOST_ROWS)
+    rows = subsample_rows(len(sample), MOST_ROWS)
     sample = sample.take(rows)
     cells, state_of_cell = _outcome_cells(sample, outcomes.labels[rows], outcomes.most_cells)
     stages = Stages(replace(sample, outcomes=(_factor(cells),)), outcomes.settings)

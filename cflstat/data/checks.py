@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from cflstat._base.errors import CflstatError
-from cflstat._base.folds import scatter
+from cflstat._base.folds import subsample_rows
 from cflstat._base.notes import LevelsLackAnArm
 from cflstat._base.spelling import arg
 from cflstat.data.column import Column
@@ -135,7 +135,7 @@ def _contradiction(
 
 
 def check_unrevealed(covariates: Sequence[Column], factor: Column) -> None:
-    some = scatter(len(factor), _SCREENED_ROWS)
+    some = subsample_rows(len(factor), _SCREENED_ROWS)
     for covariate in covariates:
         if all(_reveals(covariate.take(rows), factor.take(rows)) for rows in (some, slice(None))):
             raise CflstatError(

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cflstat._base.folds import SCORE_FOLDS, deal_covering
+from cflstat._base.folds import SCORE_FOLDS, folds_with_every_arm
 from cflstat._base.runtime import stream
 from cflstat.data.sample import Sample
 from cflstat.designs.encoded import EncodedSample
@@ -57,7 +57,7 @@ def cross_fit(
         basis = build_basis(features)
     arm, repeats = sample.assigned, []
     for _ in range(np.clip(_REPEATED_ROWS // len(sample), 1, _MOST_REPEATS)):
-        fold = deal_covering(sample.units, arm, SCORE_FOLDS, rng)
+        fold = folds_with_every_arm(sample.units, arm, SCORE_FOLDS, rng)
         fitter = CrossFitter(features, basis, arm, sample.weights, fold, rng, device)
         models = fitter.fit(variables, propensity, known)
         predictions = models.predict(features, fold, propensity)

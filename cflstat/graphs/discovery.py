@@ -9,7 +9,7 @@ import numpy as np
 from joblib import Parallel, delayed
 
 from cflstat._base.errors import CflstatError, one_of, whole_number
-from cflstat._base.folds import scatter
+from cflstat._base.folds import subsample_rows
 from cflstat._base.limits import MAX_LANGEVIN_NODES, MAX_SEED
 from cflstat._base.runtime import one_thread, progress_bar, stream
 from cflstat._base.spelling import arg
@@ -150,7 +150,7 @@ def discover(
     searched = nodes.columns
     all_discrete = all(column.levels for column in searched)
     if all_discrete:
-        rows = scatter(nodes.rows, _MOST_DISCRETE_CELLS // len(names))
+        rows = subsample_rows(nodes.rows, _MOST_DISCRETE_CELLS // len(names))
         searched = tuple(column.take(rows) for column in searched)
         if len(rows) < nodes.rows:
             notes.append(Subsampled(len(rows)))

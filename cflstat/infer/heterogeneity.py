@@ -18,7 +18,7 @@ from typing import Protocol
 import numpy as np
 from scipy.special import logsumexp
 
-from cflstat._base.folds import scatter
+from cflstat._base.folds import subsample_rows
 from cflstat._base.notes import Note, TermsTested, TrimmedForOverlap, WithheldEffectsLeftOut
 from cflstat._base.reasons import Cause, Reason
 from cflstat._base.runtime import chunks, in_threads
@@ -214,7 +214,7 @@ def _score_statistics(
     information = weights * riesz * hypothesis.residuals.treatment
 
     # Each term's variance in two ways: from the rows' own squared scores, and from their mean.
-    rows = scatter(len(score), _VARIANCE_ROWS)
+    rows = subsample_rows(len(score), _VARIANCE_ROWS)
     robust = score[rows] ** 2
     homoskedastic = (weights**2 * (riesz != 0))[rows]
     homoskedastic = homoskedastic * robust.sum() / homoskedastic.sum()

@@ -10,7 +10,7 @@ from sklearn.cluster import KMeans
 from sklearn.tree import DecisionTreeClassifier
 
 from cflstat._base.errors import CflstatError, whole_number
-from cflstat._base.folds import scatter
+from cflstat._base.folds import subsample_rows
 from cflstat._base.limits import MAX_BINS, MAX_OUTCOME_LEVELS
 from cflstat._base.spelling import arg
 from cflstat.data.column import Column
@@ -210,7 +210,7 @@ def _entropy_cuts(values: np.ndarray, groups: np.ndarray, bins: int) -> np.ndarr
 def _joint_cells(outcomes: Sequence[Column]) -> np.ndarray:
     """k-means cells of the joint ranks, which show dependence that no single outcome does."""
     ranks = np.column_stack([rankdata(one.values) / len(one) for one in numeric_parts(outcomes)])
-    sample = ranks[scatter(len(ranks), _JOINT_FITTING_ROWS)]
+    sample = ranks[subsample_rows(len(ranks), _JOINT_FITTING_ROWS)]
     affordable = max(2, len(ranks) // _ROWS_A_JOINT_CELL)
     cells = min(_MOST_JOINT_CELLS, len(np.unique(sample, axis=0)), affordable)
     return KMeans(cells, n_init=1, random_state=0).fit(sample).predict(ranks).astype(np.intp)

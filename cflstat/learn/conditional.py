@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 from joblib import Parallel, delayed
 
-from cflstat._base.folds import deal, scatter
+from cflstat._base.folds import random_folds, subsample_rows
 from cflstat._base.runtime import child_seed
 from cflstat.learn.features import INDICATOR, Features, out_of_fold_mean
 from cflstat.learn.foreign import fit_learner
@@ -46,14 +46,14 @@ class Conditional:
 
     `held_out` is members by rows, and marks the rows that each of the `members` never trained on.
     From those members alone come a row's embedding, `held_out_points`, and its class
-    probabilities, `held_out_chances`. A regressor has no probabilities.
+    probabilities, `held_out_probabilities`. A regressor has no probabilities.
     """
 
     predictor: Predictor
     members: Sequence[Predictor]
     held_out: np.ndarray
     held_out_points: np.ndarray
-    held_out_chances: np.ndarray | None
+    held_out_probabilities: np.ndarray | None
 
 
 def fit_conditional(task: Task, options: Options, rng: np.random.Generator) -> Conditional:
@@ -70,7 +70,7 @@ def fit_conditional(task: Task, options: Options, rng: np.random.Generator) -> C
 
 
 def _held_out_rows(task: Task, repetitions: int, rng: np.random.Generator) -> np.ndarray:
-    splits = [deal(task.units, task.arm, FOLDS, rng) for _ in range(repetitions)]
+    splits = [random_folds(task.units, task.arm, FOLDS, rng) for _ in range(repetitions)]
     return np.array([folds == fold for folds in splits for fold in range(folds.max() + 1)])
 
 
@@ -117,7 +117,7 @@ def _linear_slopes(task: Task, rows: np.ndarray) -> np.ndarray:
     (Hoerl and Kennard 1970), (X'WX + I)^-1 X'Wr. The weights W sum to 1, so the shrinkage does not
     fade as rows are added.
     """
-    rows = rows[scatter(len(rows), _MOST_LINEAR_ROWS)]
+    rows = rows[subsample_rows(len(rows), _MOST_LINEAR_ROWS)]
     classes = task.classes.take(rows)
     weights = task.weights[rows] / task.weights[rows].sum()
     shares = classes.shares(weights * len(rows))

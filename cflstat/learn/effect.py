@@ -8,7 +8,7 @@ from scipy.special import softmax
 from sklearn.base import is_classifier
 
 from cflstat._base.errors import CflstatError
-from cflstat._base.folds import deal, scatter
+from cflstat._base.folds import random_folds, subsample_rows
 from cflstat._base.runtime import child_seed
 from cflstat._base.spelling import arg
 from cflstat.learn.features import Features
@@ -51,17 +51,17 @@ _Fitter = Callable[[np.ndarray | slice], Predictor]
 
 @dataclass(frozen=True, eq=False)
 class EffectTask:
-    """`views` are pseudo-outcomes, whose mean given the covariates is the effect less a constant.
+    """`pseudo_outcomes` are pseudo-outcomes, whose mean given the covariates is the effect less a constant.
 
-    They and their regression `weights` are contrasts by rows. `sampling` are the rows' sampling
+    They and their regression `weights` are contrasts by rows. `sampling_weights` are the rows' sampling
     weights. Folds keep `units` whole, and are balanced over `arm`.
     """
 
     features: Features
     basis: Basis
-    views: np.ndarray
+    pseudo_outcomes: np.ndarray
     weights: np.ndarray
-    sampling: np.ndarray
+    sampling_weights: np.ndarray
     units: np.ndarray
     arm: np.ndarray
 
@@ -80,16 +80,21 @@ def learn_effect_groups(
     predictor = fit(slice(None))
     points = predictor.embed(task.features)
     partition = cluster(
-        points, task.sampling, options.k, options.partitioner, seed=seed, least_share=least_share
+        points,
+        task.sampling_weights,
+        options.k,
+        options.partitioner,
+        seed=seed,
+        least_share=least_share,
     )
     grouping = Grouping(predictor, partition)
-    grouping = grouping.ordered(partition.label(points), points.mean(axis=1), task.sampling)
+    grouping = grouping.ordered(partition.label(points), points.mean(axis=1), task.sampling_weights)
 
-    folds = deal(task.units, task.arm, _FOLDS, rng)
+    folds = random_folds(task.units, task.arm, _FOLDS, rng)
     held_out = folds == np.arange(folds.max() + 1)[:, None]
 
     def members() -> list[Embedding]:
-        ranked = scatter(len(points), _MOST_RANKED_ROWS)
+        ranked = subsample_rows(len(points), _MOST_RANKED_ROWS)
         features = task.features.take(ranked)
         final = np.sort(points[ranked], axis=0)
         return [_quantile_mapped(fit(np.flatnonzero(~rows)), features, final) for rows in held_out]
@@ -125,7 +130,7 @@ def _sparse_fitter(task: EffectTask) -> _Fitter:
         shapes = np.ascontiguousarray(all_shapes[:, rows])
         fits = [
             _shrunken_fit(task.basis, inputs, shapes, pseudo_outcome[rows], weights[rows] + 1e-12)
-            for pseudo_outcome, weights in zip(task.views, task.weights, strict=True)
+            for pseudo_outcome, weights in zip(task.pseudo_outcomes, task.weights, strict=True)
         ]
         terms, slopes = zip(*fits, strict=True)
         return EffectPredictor(terms, slopes)
@@ -144,7 +149,7 @@ def _foreign_fitter(task: EffectTask, options: Options, seed: int) -> _Fitter:
 
     def fit(rows: np.ndarray | slice) -> Predictor:
         models = []
-        for pseudo_outcome, weights in zip(task.views, task.weights, strict=True):
+        for pseudo_outcome, weights in zip(task.pseudo_outcomes, task.weights, strict=True):
             used = np.arange(x.shape[0])[rows][weights[rows] > 0]
             models.append(
                 fit_copy(options.learner, x[used], pseudo_outcome[used], weights[used], seed)

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from cflstat._base.errors import CflstatError, CflstatWarning, listing
-from cflstat._base.folds import scatter
+from cflstat._base.folds import subsample_rows
 from cflstat._base.limits import MAX_DUMMY_CELLS
 from cflstat._base.runtime import chunks, in_threads
 from cflstat.data.column import Column
@@ -261,7 +261,7 @@ class Encoder:
     def fit(cls, columns: Sequence[Column], terms: Terms | None = None) -> Self:
         covariates = tuple(_fit_covariate(column) for column in columns)
         products = _affordable(covariates, interactions(columns, terms))
-        rows = scatter(len(columns[0]), _PATTERN_ROWS)
+        rows = subsample_rows(len(columns[0]), _PATTERN_ROWS)
         values = _aligned(covariates, [column.take(rows) for column in columns])
         uncentred = _uncentred(covariates, products, values)
         dense, plain = uncentred.dense, uncentred.plain
@@ -342,7 +342,7 @@ def _fit_covariate(column: Column) -> Covariate:
         if not len(observed) or rests_on_few(observed):  # an infinite scale makes every value 0
             number = NumberCoding(0.0, np.inf, np.zeros(0), np.zeros(0), has_missing)
         else:
-            sample = observed[scatter(len(observed), _QUANTILE_ROWS)]
+            sample = observed[subsample_rows(len(observed), _QUANTILE_ROWS)]
             number = NumberCoding.fit(sample, has_missing, len(observed))
     return Covariate(column.name, column.levels, number, has_missing, rare)
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from cflstat._base.errors import CflstatError
-from cflstat._base.folds import MOST_TRAINING_ROWS, scatter
+from cflstat._base.folds import MOST_TRAINING_ROWS, subsample_rows
 from cflstat._base.limits import MAX_K
 from cflstat._base.runtime import child_seed
 from cflstat._base.spelling import arg
@@ -92,7 +92,7 @@ def make_task(
     rng: np.random.Generator,
 ) -> Task:
     """Bin the outcomes of the training rows, which are `scatter(rows, MOST_TRAINING_ROWS)`."""
-    rows = scatter(len(features), MOST_TRAINING_ROWS)
+    rows = subsample_rows(len(features), MOST_TRAINING_ROWS)
     outcomes = [outcome.take(rows) for outcome in outcomes]
     arm = arm[rows]
     needs_pilot = options.binning == "entropy" and not isinstance(options.bins, list)
@@ -161,8 +161,8 @@ class _Search:
 
         coarse = self._plain(_COARSE_BENCHMARK, restarts=0)
         gains = [self._gain(coarse), self._gain(self._plain(_FINE_BENCHMARK, restarts=0))]
-        if self.conditional.held_out_chances is not None:
-            gains.append(self._likelihood.model_gain(self.conditional.held_out_chances))
+        if self.conditional.held_out_probabilities is not None:
+            gains.append(self._likelihood.model_gain(self.conditional.held_out_probabilities))
         self._available_gain = max(gains, key=np.sum)
         self._available = self._available_gain.sum()
         self._has_signal = self._finds_signal(coarse)

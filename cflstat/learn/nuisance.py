@@ -15,7 +15,7 @@ from scipy.optimize import lsq_linear, minimize
 from scipy.special import log_softmax, softmax
 from sklearn.linear_model import LogisticRegression
 
-from cflstat._base.folds import MOST_TRAINING_ROWS, scatter
+from cflstat._base.folds import MOST_TRAINING_ROWS, subsample_rows
 from cflstat._base.runtime import chunks, in_threads
 from cflstat.learn.bins import Classes
 from cflstat.learn.features import Features
@@ -71,10 +71,10 @@ FoldTerms = list[np.ndarray]
 
 
 class Predictions(NamedTuple):
-    """`means` is variables by rows by arms. `chances` are the propensities, rows by arms."""
+    """`means` is variables by rows by arms. `propensities` rows by arms."""
 
     means: np.ndarray
-    chances: np.ndarray
+    propensities: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,7 +132,7 @@ class CrossFitter:
         rng: np.random.Generator,
         device: str,
     ) -> None:
-        self._rows = scatter(len(folds), MOST_TRAINING_ROWS)
+        self._rows = subsample_rows(len(folds), MOST_TRAINING_ROWS)
         self._features = features.take(self._rows)
         self._arm = arm[self._rows]
         self._arms = arm.max() + 1
@@ -182,7 +182,7 @@ class CrossFitter:
         self, targets: np.ndarray, arm_dummies: list[np.ndarray]
     ) -> tuple[list[FoldTerms], list[FoldTerms]]:
         """The terms that predict each arm's dummy, and those that predict each target."""
-        rows = scatter(len(self._arm), self._basis.affordable_rows(_SELECTION_ROWS))
+        rows = subsample_rows(len(self._arm), self._basis.affordable_rows(_SELECTION_ROWS))
         inputs = inputs_of(self._features.take(rows))
         shapes = shape_values(self._basis.shapes, inputs)
 

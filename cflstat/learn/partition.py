@@ -11,7 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.neighbors import NearestNeighbors
 
 from cflstat._base.errors import CflstatError
-from cflstat._base.folds import scatter
+from cflstat._base.folds import subsample_rows
 from cflstat._base.limits import MAX_K
 from cflstat._base.runtime import chunks
 from cflstat._base.spelling import arg
@@ -117,7 +117,7 @@ def cluster(
     `fewest` take no centre, and join the nearest. If a group holds under `least_share` of the
     weight, the groups are slices along the first principal axis instead.
     """
-    rows = scatter(len(points), _MOST_POINTS)
+    rows = subsample_rows(len(points), _MOST_POINTS)
     points = points[rows]
     weights = weights[rows]
     origin = np.average(points, axis=0, weights=weights)

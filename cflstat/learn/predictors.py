@@ -18,22 +18,22 @@ class Predictor(Protocol):
 class NetworkPredictor:
     """Square roots of class probabilities, so that Euclidean distance is Hellinger distance.
 
-    That is, |sqrt(p) - sqrt(q)| is sqrt(2) times the Hellinger distance between p and q. `tilt`
+    That is, |sqrt(p) - sqrt(q)| is sqrt(2) times the Hellinger distance between p and q. `linear_slopes`
     holds the slopes of a strongly shrunken linear term, which is added to the roots. It decides
     only where the network finds nothing, and there makes the groups depend less on the seed.
     """
 
     network: Network
     head_weights: np.ndarray
-    tilt: np.ndarray
+    linear_slopes: np.ndarray
 
     def probabilities(self, features: Features) -> np.ndarray:
         return self.network.outputs(features, len(self.head_weights))
 
     def embed(self, features: Features) -> np.ndarray:
         roots = np.sqrt(self.probabilities(features))
-        if self.tilt.size:
-            roots += features.linear(self.tilt)
+        if self.linear_slopes.size:
+            roots += features.linear(self.linear_slopes)
         return weigh_heads(roots, self.head_weights)
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.tree import DecisionTreeClassifier
 
-from cflstat._base.folds import scatter
+from cflstat._base.folds import subsample_rows
 from cflstat.data.column import Column
 from cflstat.data.disclosure import FEWEST_PEOPLE, round_between
 from cflstat.learn.features import is_read_as_number
@@ -66,7 +66,7 @@ def find_rules(
     inputs = [(at, level) for at, one in enumerate(covariates) for level in _levels_to_try(one)]
     wanted = max(_USUAL_ROWS, _CHEAP_CELLS // len(inputs))
     affordable = max(_MOST_CELLS // len(inputs), _FEWEST_ROWS)
-    rows = scatter(len(labels), min(wanted, affordable))
+    rows = subsample_rows(len(labels), min(wanted, affordable))
     values = [_values(covariates[at].take(rows), level) for at, level in inputs]
     ordered = [np.sort(column[~np.isnan(column)]) for column in values]
     # Trees round to float32; ranks survive that.

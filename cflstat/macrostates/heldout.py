@@ -5,7 +5,7 @@ from itertools import pairwise
 import numpy as np
 
 from cflstat._base.errors import CflstatError
-from cflstat._base.folds import deal, scatter
+from cflstat._base.folds import random_folds, subsample_rows
 from cflstat._base.runtime import stream
 from cflstat.data.sample import Sample
 from cflstat.learn.effect import MOST_EFFECT_ROWS
@@ -25,11 +25,11 @@ def sequential_labels(sample: Sample, settings: Settings) -> np.ndarray:
     its level. The first block gets -1, as do later ones while too little precedes them to learn.
     """
     whole, labels = Stages(sample, settings), np.full(len(sample), -1, np.int8)
-    block = deal(sample.units, sample.assigned, BLOCKS, stream(settings.seed, "blocks"))
+    block = random_folds(sample.units, sample.assigned, BLOCKS, stream(settings.seed, "blocks"))
     for first, end in pairwise((*_RELEARNED_AT, BLOCKS)):
         earlier = np.flatnonzero(block < first)
         arriving = np.flatnonzero((first <= block) & (block < end))
-        earlier = earlier[scatter(len(earlier), MOST_EFFECT_ROWS)]
+        earlier = earlier[subsample_rows(len(earlier), MOST_EFFECT_ROWS)]
         stages = Stages(sample.take(earlier), settings, whole.encoder)  # it never sees an outcome
         if not len(arriving) or not _can_learn(stages.sample, sample):
             continue

@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from cflstat._base.folds import MOST_TRAINING_ROWS, scatter
+from cflstat._base.folds import MOST_TRAINING_ROWS, subsample_rows
 from cflstat._base.runtime import stream
 from cflstat.data.sample import Sample
 from cflstat.designs.design import Scored
@@ -109,7 +109,7 @@ class Stages:
     @cached_property
     def training_rows(self) -> np.ndarray:
         """The rows of `task`."""
-        return scatter(len(self.sample), MOST_TRAINING_ROWS)
+        return subsample_rows(len(self.sample), MOST_TRAINING_ROWS)
 
     @cached_property
     def task(self) -> Task:
@@ -129,7 +129,9 @@ class Stages:
         """The rows that macrostates are learned from."""
         if not self.settings.from_effects:
             return self.training_rows
-        return scatter(len(self.sample), self.encoded.basis.affordable_rows(MOST_EFFECT_ROWS))
+        return subsample_rows(
+            len(self.sample), self.encoded.basis.affordable_rows(MOST_EFFECT_ROWS)
+        )
 
     @property
     def _least_share(self) -> float:

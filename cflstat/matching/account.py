@@ -60,8 +60,8 @@ class Sizes:
     def of(cls, design: Design, rows: np.ndarray | slice = slice(None)) -> Sizes:
         treated = design.treated[rows]
         return cls(
-            complete=ArmSizes.of(design.sampling[rows], treated),
-            matched=ArmSizes.of(design.mass[rows], treated),
+            complete=ArmSizes.of(design.sampling_weights[rows], treated),
+            matched=ArmSizes.of(design.analysis_weights[rows], treated),
         )
 
 

@@ -68,12 +68,12 @@ class _Comparison:
         self._focal_arms = [_TREATED if arm else _CONTROL for arm in design.plan.focal_arms]
         in_arm = np.array([design.treated, ~design.treated])
         # Arms by all rows: the weights behind s_ref.
-        self._reference_weights = _normalised(in_arm * design.sampling)
+        self._reference_weights = _normalised(in_arm * design.sampling_weights)
         # Stages by arms by the compared rows.
         self._weights = np.stack(
             [
                 _normalised(in_arm[:, self._rows] * weights[self._rows])
-                for weights in (design.sampling, design.mass)
+                for weights in (design.sampling_weights, design.analysis_weights)
             ]
         )
 

@@ -23,13 +23,13 @@ class Design:
         The user's choices.
     treated
         Whether each row is treated.
-    sampling
+    sampling_weights
         The sampling weights.
     eligible
         Whether each row is within the common support.
     score
         The score on the matching scale. None for Mahalanobis distance alone.
-    chance
+    propensity
         The propensity score as a probability. None without a score, and for MatchIt's.
     pairs
         Pairs by (focal row, partner). A focal row's pairs are adjacent.
@@ -39,10 +39,10 @@ class Design:
 
     plan: Plan
     treated: np.ndarray
-    sampling: np.ndarray
+    sampling_weights: np.ndarray
     eligible: np.ndarray
     score: np.ndarray | None
-    chance: np.ndarray | None
+    propensity: np.ndarray | None
     pairs: np.ndarray | None = None
     subclass: np.ndarray | None = None
 
@@ -84,17 +84,17 @@ class Design:
         return weights
 
     @cached_property
-    def mass(self) -> np.ndarray:
+    def analysis_weights(self) -> np.ndarray:
         """Matching weights times sampling weights: the weights of every analysis."""
-        return self.weights * self.sampling
+        return self.weights * self.sampling_weights
 
     @cached_property
     def target_weights(self) -> np.ndarray:
         """Each row's weight in the population that the effect describes."""
         if self.plan.estimand == "overlap":
-            return self.mass
+            return self.analysis_weights
         has_comparison = self.matched if self.pairs is None else self.partner_counts > 0
-        return self.sampling * (self.focal & has_comparison)
+        return self.sampling_weights * (self.focal & has_comparison)
 
     @property
     def keeps_every_focal_row(self) -> bool:
@@ -160,8 +160,8 @@ class Design:
         (Hong 2010). h is the estimand's `tilting_function`.
         """
         if self.subclass is None:
-            assert self.chance is not None
-            propensity, usable = self.chance, self.eligible
+            assert self.propensity is not None
+            propensity, usable = self.propensity, self.eligible
         else:
             treated_rows = np.bincount(self.subclass, self.eligible & self.treated)
             all_rows = np.bincount(self.subclass, self.eligible)

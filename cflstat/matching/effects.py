@@ -21,7 +21,7 @@ import numpy as np
 from scipy.ndimage import uniform_filter1d
 
 from cflstat._base.reasons import Cause, Reason
-from cflstat.data.sampling import Sampling
+from cflstat.data.sampling_weights import Sampling
 from cflstat.infer import margins
 from cflstat.infer.covariance import TINY, InfluenceEstimate
 from cflstat.infer.ratios import Moment, group_ratios
@@ -124,8 +124,13 @@ class Estimator:
 
         outcome = np.nan_to_num(outcome)
         target = design.target_weights / design.target_weights.sum()
-        treated_total, control_total = design.mass @ treated, design.mass @ ~treated
-        signed_weights = design.mass * np.where(treated, 1 / treated_total, -1 / control_total)
+        treated_total, control_total = (
+            design.analysis_weights @ treated,
+            design.analysis_weights @ ~treated,
+        )
+        signed_weights = design.analysis_weights * np.where(
+            treated, 1 / treated_total, -1 / control_total
+        )
         treated_model = self._outcome_model(design, outcome, treated)
         control_model = self._outcome_model(design, outcome, ~treated)
         mu_1, mu_0 = treated_model.predictions, control_model.predictions
@@ -159,13 +164,13 @@ class Estimator:
         alone, and mu conditions on what was matched on. Otherwise mu is the weighted mean of the
         arm or of the subclass, and clustering by matched set removes what partners share.
         """
-        weights = design.mass * in_arm
+        weights = design.analysis_weights * in_arm
         if self.adjustment is not None:
             return _regression(self.adjustment, outcome, weights)
         if design.plan.replace:
             candidates = in_arm & design.eligible
             if design.score is None:
-                return _regression(self.covariates, outcome, design.sampling * candidates)
+                return _regression(self.covariates, outcome, design.sampling_weights * candidates)
             return _moving_average(design.score, outcome, candidates)
         if design.subclass is not None and design.plan.method == "subclass":
             return _cell_means(design.subclass, outcome, weights)
@@ -181,7 +186,7 @@ class Estimator:
         s is the sampling weight. That is the sandwich variance of the stacked estimating equations
         (Lunceford and Davidian 2004; Li, Morgan and Zaslavsky 2018).
         """
-        propensity, estimand = design.chance, design.plan.estimand
+        propensity, estimand = design.propensity, design.plan.estimand
         assert propensity is not None
         treatment_residuals = design.treated - propensity
         log_weight_derivative = log_tilting_derivative(propensity, estimand) - treatment_residuals
@@ -190,11 +195,11 @@ class Estimator:
             weighted_terms = residual_terms + heterogeneity_terms
         information, gradient = least_squares.normal_equations(
             self.covariates,
-            weights=design.sampling * propensity * (1 - propensity),
+            weights=design.sampling_weights * propensity * (1 - propensity),
             values=weighted_terms * log_weight_derivative,
         )
         direction = least_squares.solve(information, gradient)
-        return self.covariates.predict(direction) * design.sampling * treatment_residuals
+        return self.covariates.predict(direction) * design.sampling_weights * treatment_residuals
 
     def _with_variance(
         self, design: Design, effect: float, terms: np.ndarray, signed_weights: np.ndarray
@@ -236,7 +241,7 @@ class Estimator:
 
 def _smaller_arm(design: Design) -> int:
     """The number of matched rows in the arm that has fewer."""
-    return int(np.bincount(design.treated[design.mass > 0], minlength=2).min())
+    return int(np.bincount(design.treated[design.analysis_weights > 0], minlength=2).min())
 
 
 def _sum_of_terms(

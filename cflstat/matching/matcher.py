@@ -116,7 +116,7 @@ def _pool(design: Design, inputs: Inputs, criteria: Criteria) -> Pool:
     points = None
     if plan.mahalanobis:
         covariates = _mahalanobis_covariates(inputs, criteria.mahvars)
-        points = whiten(covariates, design.treated, design.sampling, eligible)
+        points = whiten(covariates, design.treated, design.sampling_weights, eligible)
     score_width = np.inf
     if plan.caliper is not None:
         score_width = plan.caliper.width_in_units(score[eligible])

@@ -113,7 +113,7 @@ def design_from(parts: dict[str, Any], sample: Sample, order: np.ndarray, seed: 
         ties="order",
         seed=seed,
         mahalanobis=score is None and pairs is not None,
-        engine=f"MatchIt's {parts['method']} method",
+        engine=parts["method"],
     )
     eligible = ~rows["discarded"].to_numpy(bool)
     design = Design(plan, treated, sample.weights, eligible, score, None, pairs, subclass)

@@ -36,7 +36,7 @@ class Plan:
     """The checked options, under the names that `match` gives them.
 
     `mahalanobis` says that partners are chosen by Mahalanobis distance, with or without a score.
-    `engine` names the outside method that made the match, if one did. Its `method` is then
+    `engine` names MatchIt's method, if that made the match. Its `method` is then
     "nearest" for pairs, "sets" for many small sets, or "subclass".
     """
 

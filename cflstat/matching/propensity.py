@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from cflstat._base.folds import SCORE_FOLDS, deal_covering, scatter
+from cflstat._base.folds import SCORE_FOLDS, folds_with_every_arm, subsample_rows
 from cflstat._base.runtime import child_seed
 from cflstat.data.formula import design
 from cflstat.data.formula.frame import ModelFrame
@@ -61,7 +61,7 @@ class Regressors:
 
     @classmethod
     def of(cls, frame: ModelFrame, rows: int) -> Regressors:
-        inspected = scatter(rows, _INSPECTED_ROWS)
+        inspected = subsample_rows(rows, _INSPECTED_ROWS)
         blocks = frame.blocks(inspected)
         is_sparse = design.wide_dummies(blocks) > _MOST_DUMMIES
         centre: list[float] = []
@@ -88,7 +88,7 @@ class Regressors:
 
     def with_squares(self) -> Regressors:
         """These, and the square of each one that takes more than two values."""
-        inspected = self.dense(scatter(self.rows, _INSPECTED_ROWS))
+        inspected = self.dense(subsample_rows(self.rows, _INSPECTED_ROWS))
         squared = (at for at, values in enumerate(inspected) if len(np.unique(values)) > 2)
         return replace(self, curved=tuple(squared))
 
@@ -152,7 +152,7 @@ def logit_log_odds(x: Regressors, treated: np.ndarray, weights: np.ndarray) -> n
     coefficients = np.zeros(x.terms)
     coefficients[0] = np.log((weights @ treated) / (weights @ ~treated))
     if x.rows > _FEWEST_ROWS_FOR_PILOT:
-        rows = scatter(x.rows, _PILOT_ROWS)
+        rows = subsample_rows(x.rows, _PILOT_ROWS)
         pilot = [(slice(None), x.matrix(rows))]
         coefficients = _newton(
             lambda: pilot, treated[rows], weights[rows], coefficients, _PILOT_RIDGE
@@ -235,7 +235,7 @@ def classifier_propensities(
 
     in_sample = predict(every_row, every_row)
     held_out = np.empty(len(arm))
-    folds = deal_covering(sample.units, arm, SCORE_FOLDS, rng)
+    folds = folds_with_every_arm(sample.units, arm, SCORE_FOLDS, rng)
     for fold in range(folds.max() + 1):
         held_out[folds == fold] = predict(folds != fold, folds == fold)
     optimism = _log_loss(held_out, arm) - _log_loss(in_sample, arm)

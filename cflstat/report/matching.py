@@ -31,7 +31,7 @@ def score(source: ScoreSource, plan: Plan) -> str:
 def method(plan: Plan, exact: str | None) -> str:
     """`exact` names the strata within which rows were paired."""
     if plan.engine:
-        return plan.engine
+        return f"MatchIt's {plan.engine} method"
     if plan.method == "ipw":
         return "inverse-probability weights"
     if plan.method == "overlap":

@@ -545,5 +545,5 @@ def _matching_options(old: Tree) -> Tree:
         "ties": old["ties"],
         "seed": old["seed"],
         "mahalanobis": old["mahalanobis"],
-        "engine": old["engine"],
+        "engine": old["engine"].removeprefix("MatchIt's ").removesuffix(" method"),
     }

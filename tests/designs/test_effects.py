@@ -311,12 +311,12 @@ def test_staggered_adoption_is_explained(real_data):
 
 
 def test_a_rare_arm_reaches_every_block_and_failed_draws_are_counted():
-    from cflstat._base.folds import deal
+    from cflstat._base.folds import random_folds
     from cflstat.macrostates.heldout import BLOCKS
 
     data = make_trial(400).assign(d=lambda table: 1 * (table.index < 24))
     arm = data["d"].to_numpy()
-    blocks = deal(np.arange(400), arm, BLOCKS, np.random.default_rng(0))
+    blocks = random_folds(np.arange(400), arm, BLOCKS, np.random.default_rng(0))
     assert np.bincount(blocks[arm == 1]).min() == 2
     data["site"] = np.where(arm, data.index % 4, 4 + data.index % 8)
     fit = cs.cfl("y ~ x0", data, treatment="d", propensity="design", cluster="site", k=1)

@@ -7,7 +7,7 @@ from hypothesis.extra.numpy import arrays
 from torch.nn import functional
 
 from cflstat._base.errors import CflstatError
-from cflstat._base.folds import deal
+from cflstat._base.folds import random_folds
 from cflstat.data.column import Column
 from cflstat.learn.bins import Classes, bin_edges
 from cflstat.learn.features import Encoder, Features
@@ -124,7 +124,7 @@ def test_deals_keep_units_whole_and_balance_arms(seed, units):
     rng = np.random.default_rng(seed)
     unit = np.repeat(np.arange(units), rng.integers(1, 5, units))
     arm = rng.integers(2, size=units)
-    part = deal(unit, arm[unit], 5, rng)
+    part = random_folds(unit, arm[unit], 5, rng)
     of_unit = part[np.unique(unit, return_index=True)[1]]
     assert (of_unit[unit] == part).all()
     assert all(np.ptp(np.bincount(of_unit[arm == one], minlength=5)) <= 1 for one in (0, 1))

@@ -141,8 +141,8 @@ def assert_same(saved, loaded, path):
         if isinstance(saved, Encoder) and not saved.patterns.size:
             assert not loaded.patterns.size
             names -= {"patterns", "damping"}
-        if isinstance(saved, NetworkPredictor) and not saved.tilt.size:
-            assert not loaded.tilt.size
+        if isinstance(saved, NetworkPredictor) and not saved.linear_slopes.size:
+            assert not loaded.linear_slopes.size
             names -= {"tilt"}
         for name in names:
             assert_same(getattr(saved, name), getattr(loaded, name), f"{path}.{name}")

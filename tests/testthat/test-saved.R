@@ -36,9 +36,7 @@ test_that("a damaged state is refused", {
 })
 
 test_that("matches that release 0.1 wrote with saveRDS give the effects that they did", {
-  path <- test_path("..", "fixtures", "release-0.1-matches.rds")
-  skip_if_not(file.exists(path), "the fixtures of the repository are not here")
-  old <- readRDS(path)
+  old <- readRDS(test_path("release-0.1-matches.rds"))
   expect_output(print(old$matches$nearest), "logistic regression")
   needs_python()
   for (name in names(old$matches)) {

@@ -1431,8 +1431,8 @@ class Fit(Shown):
     def whole_record(self) -> FitRecord:
         """The record, with the held-out labels if only the user's own learner could give them."""
         record = self.record
-        if record.rows is None or not record.settings.custom:
-            return record
+        if record.rows is None or not record.settings.custom or self.source is None:
+            return record  # a loaded fit has lost the learner, and keeps whatever labels it has
         return replace(record, rows=replace(record.rows, held_out=self._state.held_out_labels))
 
     def check_data(self, data: Any) -> None:

@@ -86,7 +86,7 @@ def quantile_effects(fit: FitState, given: float | Sequence[float], level: float
 def projection(fit: FitState, covariates: Names, level: float, data: Any) -> Estimates:
     estimator, table = fit.estimator, fit.table_or(data)
     require_pretreatment(fit, covariates, table)
-    named = named_covariates(covariates, table, call("projection"))
+    named = named_covariates(covariates, table, "covariates")
     columns = [column.take(estimator.sample.rows).trimmed() for column in named]
     blocks = [design.Block.of([column], [True]) for column in columns]
     names = [name for block in blocks for name in block.names]

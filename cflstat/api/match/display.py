@@ -89,7 +89,10 @@ def _overlap(record: MatchRecord) -> Chart:
     control, treated = inputs.sample.arms
     shares = {}
     for arm, in_arm in ((treated, design.treated), (control, ~design.treated)):
-        for stage, weights in (("before", design.sampling), ("after", design.mass)):
+        for stage, weights in (
+            ("before", design.sampling_weights),
+            ("after", design.analysis_weights),
+        ):
             totals, _ = np.histogram(score[in_arm], edges, weights=weights[in_arm])
             shares[f"{inputs.study.treatment} = {arm}, {stage}"] = totals / totals.sum()
     return figures.mirrored(shares, edges, f"Propensity score ({design.plan.scale} scale)")

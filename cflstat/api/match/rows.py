@@ -72,7 +72,7 @@ def matched_columns(record: MatchRecord) -> tuple[np.ndarray, dict[str, np.ndarr
 def matched_sample(record: MatchRecord) -> MatchedSample:
     inputs, design = record.inputs, record.design
     clusters = inputs.sample.clusters
-    row_weights = _per_row(inputs, design.mass)
+    row_weights = _per_row(inputs, design.analysis_weights)
     weight_column = unused_name(words.WEIGHT_COLUMN, inputs.table.names)
     new_columns = {weight_column: row_weights}
 

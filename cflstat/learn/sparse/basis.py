@@ -11,7 +11,7 @@ from enum import IntEnum
 
 import numpy as np
 
-from cflstat._base.folds import scatter
+from cflstat._base.folds import subsample_rows
 from cflstat.data.disclosure import MOST_ANSWERS, pooled
 from cflstat.learn.features import Features
 
@@ -149,7 +149,7 @@ class Basis:
 
 
 def build_basis(features: Features) -> Basis:
-    sample = features.take(scatter(len(features), _FITTING_ROWS))
+    sample = features.take(subsample_rows(len(features), _FITTING_ROWS))
     inputs = inputs_of(sample)
     width = sample.dense.shape[1]
     margins = [_Margin(column, inputs[column]) for column in range(width)]

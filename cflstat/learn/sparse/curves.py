@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cflstat._base.folds import scatter
+from cflstat._base.folds import subsample_rows
 from cflstat.learn.features import Features
 
 # Bounds on the time. The edges need only rough quantiles.
@@ -47,7 +47,7 @@ def fit_curves(
     multiplied by 1 - 1 / F, in the manner of James and Stein (1961). The device is our own.
     """
     fold_count = int(folds.max()) + 1
-    quantile_rows = scatter(len(folds), _QUANTILE_ROWS)
+    quantile_rows = subsample_rows(len(folds), _QUANTILE_ROWS)
     by_fold: list[list[Curve]] = [[] for _ in range(fold_count)]
     for column in range(min(features.plain, _MOST_COLUMNS)):
         x = features.dense[:, column].astype(float)

@@ -135,7 +135,7 @@ def _write_predictor(predictor: Predictor) -> Tree:
                 "layers": [{"weights": weights, "biases": biases} for weights, biases in layers],
                 "lookup": network.lookup,
                 "head_weights": predictor.head_weights,
-                "linear_term": predictor.tilt if predictor.tilt.size else None,
+                "linear_term": predictor.linear_slopes if predictor.linear_slopes.size else None,
             }
         case EffectPredictor():
             contrasts = zip(predictor.terms, predictor.slopes, strict=True)
@@ -158,7 +158,7 @@ def _read_predictor(tree: Tree) -> Predictor:
             return NetworkPredictor(
                 network=network,
                 head_weights=tree["head_weights"],
-                tilt=np.zeros(0) if linear_term is None else linear_term,
+                linear_slopes=np.zeros(0) if linear_term is None else linear_term,
             )
         case "effect":
             return EffectPredictor(
