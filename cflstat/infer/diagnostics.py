@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from cflstat.infer.effects import EffectEstimator
+from cflstat.infer.first_stage import first_stage_f
 from cflstat.infer.groups import dummies
 from cflstat.infer.layout import Layout
 from cflstat.infer.means import Weights, means_of, numeric_parts, standard_deviation, weighted_sums
-from cflstat.infer.support import first_stage_f
 
 
 def balance_table(estimator: EffectEstimator) -> pd.DataFrame:

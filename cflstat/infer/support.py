@@ -7,6 +7,7 @@ import numpy as np
 
 from cflstat._base.reasons import Cause, Reason, Reasons, first_reason
 from cflstat.infer.covariance import TINY, Estimate, VcovEstimate
+from cflstat.infer.first_stage import weak_instrument
 from cflstat.infer.groups import group_sums
 from cflstat.infer.scores import Scores
 
@@ -14,12 +15,8 @@ from cflstat.infer.scores import Scores
 FEWEST_ARM_ROWS = 5
 # Cochran's (1954) rule for the normal approximation to a count.
 FEWEST_EVENTS = 5
-# Staiger and Stock's (1997) rule of thumb.
-WEAKEST_FIRST_STAGE = 10
 # Past this share of a population without counterparts, its effect is mostly extrapolation.
 MOST_WITHOUT_COUNTERPARTS = 0.1
-# A squared t statistic this large means a standard error of rounding error: everyone complies.
-_PERFECT_COMPLIANCE = 1e20
 
 
 @dataclass(frozen=True, eq=False)
@@ -152,20 +149,3 @@ def poor_overlap(
             poor = share > MOST_WITHOUT_COUNTERPARTS
             reasons.append(Reason(Cause.POOR_OVERLAP, float(share), estimand) if poor else None)
     return tuple(reasons)
-
-
-def first_stage_f(first_stage: VcovEstimate) -> np.ndarray:
-    """The squared robust t statistic of the first stage. It is infinite where everyone complies."""
-    variance = np.diag(first_stage.vcov)
-    squared = np.nan_to_num(first_stage.estimate) ** 2
-    perfect = squared > _PERFECT_COMPLIANCE * variance
-    return np.where(perfect, np.inf, squared / np.maximum(variance, TINY))
-
-
-def weak_instrument(first_stage: VcovEstimate | None, k: int) -> Reasons:
-    if first_stage is None:
-        return (None,) * k
-    return tuple(
-        Reason(Cause.WEAK_INSTRUMENT, float(f)) if f < WEAKEST_FIRST_STAGE else None
-        for f in first_stage_f(first_stage)
-    )

@@ -51,10 +51,10 @@ _Fitter = Callable[[np.ndarray | slice], Predictor]
 
 @dataclass(frozen=True, eq=False)
 class EffectTask:
-    """`pseudo_outcomes` are pseudo-outcomes, whose mean given the covariates is the effect less a constant.
+    """The mean of `pseudo_outcomes`, given the covariates, is the effect less a constant.
 
-    They and their regression `weights` are contrasts by rows. `sampling_weights` are the rows' sampling
-    weights. Folds keep `units` whole, and are balanced over `arm`.
+    They and their regression `weights` are contrasts by rows. Folds keep `units` whole, and are
+    balanced over `arm`.
     """
 
     features: Features

@@ -91,7 +91,7 @@ def make_task(
     options: Options,
     rng: np.random.Generator,
 ) -> Task:
-    """Bin the outcomes of the training rows, which are `scatter(rows, MOST_TRAINING_ROWS)`."""
+    """Bin the outcomes of the training rows, `subsample_rows(rows, MOST_TRAINING_ROWS)`."""
     rows = subsample_rows(len(features), MOST_TRAINING_ROWS)
     outcomes = [outcome.take(rows) for outcome in outcomes]
     arm = arm[rows]

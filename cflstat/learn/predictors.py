@@ -18,9 +18,10 @@ class Predictor(Protocol):
 class NetworkPredictor:
     """Square roots of class probabilities, so that Euclidean distance is Hellinger distance.
 
-    That is, |sqrt(p) - sqrt(q)| is sqrt(2) times the Hellinger distance between p and q. `linear_slopes`
-    holds the slopes of a strongly shrunken linear term, which is added to the roots. It decides
-    only where the network finds nothing, and there makes the groups depend less on the seed.
+    That is, |sqrt(p) - sqrt(q)| is sqrt(2) times the Hellinger distance between p and q.
+    `linear_slopes` holds the slopes of a strongly shrunken linear term, which is added to the
+    roots. It decides only where the network finds nothing, and there makes the groups depend less
+    on the seed.
     """
 
     network: Network

@@ -21,7 +21,7 @@ import numpy as np
 from scipy.ndimage import uniform_filter1d
 
 from cflstat._base.reasons import Cause, Reason
-from cflstat.data.sampling_weights import Sampling
+from cflstat.data.sampling import Sampling
 from cflstat.infer import margins
 from cflstat.infer.covariance import TINY, InfluenceEstimate
 from cflstat.infer.ratios import Moment, group_ratios
@@ -91,14 +91,14 @@ class Estimator:
         squared bias, which `margins.remaining_bias` takes from the gap to an adjusted estimate.
         That addition is our own. `outcome` may be missing on rows that the design does not use.
         """
-        effect = self._effect(design, outcome)
+        effect = self.without_bias(design, outcome)
         most_terms = _smaller_arm(design) / _ROWS_PER_TERM
         if self.adjustment is not None or effect.withheld[0] or self.covariates.terms > most_terms:
             return MatchedEffect(effect)
 
         def gap_and_bias(regressors: Regressors) -> tuple[float, np.ndarray]:
             """The gap to an adjusted estimate, and the part of it that is not noise."""
-            adjusted = replace(self, adjustment=regressors)._effect(design, outcome)
+            adjusted = replace(self, adjustment=regressors).without_bias(design, outcome)
             gap = effect.estimate - adjusted.estimate
             return float(gap[0]), margins.remaining_bias(gap, effect.influence - adjusted.influence)
 
@@ -113,7 +113,7 @@ class Estimator:
             _, bias = gap_and_bias(quadratic)
         return MatchedEffect(replace(effect, bias=bias), imbalance)
 
-    def _effect(self, design: Design, outcome: np.ndarray) -> InfluenceEstimate:
+    def without_bias(self, design: Design, outcome: np.ndarray) -> InfluenceEstimate:
         """tau, with the variance that follows from the terms psi."""
         treated, plan = design.treated, design.plan
         smaller_arm = _smaller_arm(design)

@@ -5,7 +5,8 @@ import pandas as pd
 from cflstat._base.reasons import Cause, Reason
 from cflstat._base.spelling import arg, literal
 from cflstat.data.disclosure import FEWEST_PEOPLE
-from cflstat.infer.support import FEWEST_EVENTS, WEAKEST_FIRST_STAGE
+from cflstat.infer.first_stage import WEAKEST_FIRST_STAGE
+from cflstat.infer.support import FEWEST_EVENTS
 
 _FIXED = {
     Cause.ARM_IN_ONE_UNIT: "an arm is in fewer than two independent units there",

@@ -143,7 +143,7 @@ def assert_same(saved, loaded, path):
             names -= {"patterns", "damping"}
         if isinstance(saved, NetworkPredictor) and not saved.linear_slopes.size:
             assert not loaded.linear_slopes.size
-            names -= {"tilt"}
+            names -= {"linear_slopes"}
         for name in names:
             assert_same(getattr(saved, name), getattr(loaded, name), f"{path}.{name}")
     elif isinstance(saved, np.ndarray):

@@ -150,3 +150,12 @@ def test_an_archive_that_expands_far_beyond_its_size_is_refused(saved):
 def test_saving_twice_gives_the_same_bytes(saved, trial_fit, tmp_path):
     trial_fit.save(tmp_path / "again")
     assert (tmp_path / "again").read_bytes() == saved.read_bytes()
+
+
+def test_a_loaded_fit_that_cannot_relearn_its_labels_is_saved_again(small, tmp_path):
+    """Release 0.1 stored no held-out labels without a treatment."""
+    from sklearn.cluster import KMeans
+
+    fit = cs.cfl("y ~ x0", small, partitioner=KMeans(2))
+    cs.Fit(fit.record).save(tmp_path / "fit", include_data=True)
+    assert cs.load_fit(tmp_path / "fit").labels.equals(fit.labels)

@@ -50,3 +50,11 @@ test_that("matches that release 0.1 wrote with saveRDS give the effects that the
   afresh <- cfl_match(d ~ x + g, weighted$data, method = "overlap")
   expect_equal(vcov(cfl_effect(weighted, y)), vcov(cfl_effect(afresh, y)))
 })
+
+test_that("a fit of 0.1 keeps its effects when a variable of its formula is gone", {
+  fit <- readRDS(test_path("format1.rds"))
+  stored <- tidy(fit)
+  fit$terms <- terms(y ~ I(x0 > a_variable_that_is_gone))
+  expect_identical(tidy(fit), stored)
+  expect_identical(tidy(cfl_effects(fit)), stored)
+})

@@ -13,6 +13,7 @@ from cflstat.data.column import Column
 from cflstat.data.formula.design import Block
 from cflstat.data.sample import Sample
 from cflstat.infer.covariance import VcovEstimate
+from cflstat.infer.first_stage import weak_instrument
 from cflstat.infer.groups import dummies
 from cflstat.infer.hypotheses import Statistic, wald_test, withheld_test
 from cflstat.infer.regression.absorption import absorb
@@ -25,7 +26,6 @@ from cflstat.infer.regression.model import (
     choose_vcov,
     fixed_effects,
 )
-from cflstat.infer.support import weak_instrument
 
 
 @dataclass(frozen=True, eq=False)
