@@ -86,8 +86,8 @@ def one_thread() -> Iterator[None]:
     """Sums depend on the thread count in their last digits, and small ones run faster on one."""
     pools = _thread_pools(len(sys.modules))
     # OpenMP and MKL keep a count for each thread, and other kinds of BLAS one for the process.
-    own = pools.select(internal_api=["openmp", "mkl"])
-    with own.limit(limits=1), _SHARED_LIMIT.held(pools.select(user_api="blas")):
+    per_thread = pools.select(internal_api=["openmp", "mkl"])
+    with per_thread.limit(limits=1), _SHARED_LIMIT.held(pools.select(user_api="blas")):
         yield
 
 

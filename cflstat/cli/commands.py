@@ -68,13 +68,13 @@ def _analyze(data: Any, paths: Mapping[str, str], options: dict[str, Any]) -> An
 
     def results() -> dict[str, Any]:
         description = fit.record.description
-        found = {"version": cs.__version__, "seed": fit.record.settings.seed, "k": fit.k}
-        found |= {"rows": {"used": fit.nobs, **vars(description.account)}}
-        found |= {"profile": fit.profile().reset_index(), "rules": fit.rules()}
+        answers = {"version": cs.__version__, "seed": fit.record.settings.seed, "k": fit.k}
+        answers |= {"rows": {"used": fit.nobs, **vars(description.account)}}
+        answers |= {"profile": fit.profile().reset_index(), "rules": fit.rules()}
         if "treatment" in options:
             questions = ("effects", "ate", "heterogeneity", "interaction_test", "diagnostics")
-            found |= {question: getattr(fit, question)() for question in questions}
-        return found | {"notes": note_texts(description.notes)}
+            answers |= {question: getattr(fit, question)() for question in questions}
+        return answers | {"notes": note_texts(description.notes)}
 
     files = {
         "report": lambda: fit.page(refits),
@@ -90,15 +90,15 @@ def _match(data: Any, paths: Mapping[str, str], options: dict[str, Any]) -> Answ
     if "caliper" in options:
         options["caliper"] = _calipers(options["caliper"])
     match = cs.match(data=data, **options)
-    found: dict[str, Any] = {"account": match.account(), "balance": match.balance()}
+    answers: dict[str, Any] = {"account": match.account(), "balance": match.balance()}
     if outcome:
-        found["effect"] = match.effect(outcome, adjust=adjust)
+        answers["effect"] = match.effect(outcome, adjust=adjust)
     files = {
-        "report": lambda: match.page(found.get("effect")),
+        "report": lambda: match.page(answers.get("effect")),
         "output": lambda: _table_file(match.data, paths["output"]),
     }
-    shown = [match, *list(found.values())[1:]]
-    return lambda: "\n\n".join(map(str, shown)), lambda: found, files
+    shown = [match, *list(answers.values())[1:]]
+    return lambda: "\n\n".join(map(str, shown)), lambda: answers, files
 
 
 def _calipers(given: list[tuple[str, float]]) -> dict[str, float]:

@@ -27,9 +27,9 @@ class MatchedSample:
 
     def agreed_study(self, given: dict[str, Any]) -> Study:
         """The study, once the user's design options are found not to conflict with it."""
-        own = vars(self.study)
+        of_match = vars(self.study)
         for name, value in given.items():
-            if value is not None and not (isinstance(value, str) and value == own[name]):
+            if value is not None and not (isinstance(value, str) and value == of_match[name]):
                 raise CflstatError(
                     f"A matched sample brings its own design, so {arg(name)} cannot be set here."
                     f" Give {arg('weights')} and {arg('cluster')} to {call('match')}, or pass the"

@@ -154,8 +154,8 @@ class Sample:
                 return value.take(rows)
             return value[rows] if isinstance(value, np.ndarray) else value
 
-        own = (field.name for field in fields(self) if field.name != "terms")
-        taken = {name: subset(getattr(self, name)) for name in own}
+        by_row = (field.name for field in fields(self) if field.name != "terms")
+        taken = {name: subset(getattr(self, name)) for name in by_row}
         if self.clusters is not None:
             taken["clusters"] = np.unique(taken["clusters"], return_inverse=True)[1]
         taken["absorb"] = tuple(factor.as_factor() for factor in taken["absorb"])

@@ -61,8 +61,8 @@ def describe_study(table: Table, **options: Any) -> Study:
                 f"{arg(name)} takes the name of a column. Add the values to the data and name them."
             )
         if several:
-            found = (term for value in values for term in crossings(value, table, name))
-            terms[name] = list(dict.fromkeys(found))
+            named = (term for value in values for term in crossings(value, table, name))
+            terms[name] = list(dict.fromkeys(named))
     options |= _crossed_options(**terms)
     if "reference" in options:
         options["reference"] = label(options["reference"])
@@ -133,8 +133,8 @@ class StudyColumns:
         return self.treatment if self.instrument is None else self.instrument
 
     def drop_incomplete(self, rows: RowFilter, outcomes: Sequence[Column]) -> None:
-        own = [self.treatment, self.instrument, self.weights, self.cluster, self.strata]
-        rows.drop_missing([*outcomes, *own, self.propensity, *self.absorb])
+        design = [self.treatment, self.instrument, self.weights, self.cluster, self.strata]
+        rows.drop_missing([*outcomes, *design, self.propensity, *self.absorb])
         if self.weights is not None:
             rows.drop(self.weights.values == 0, "with zero weight")
 

@@ -96,9 +96,9 @@ def _varies(column: Column) -> bool:
     return not missing.all() and bool(missing.any() or np.ptp(column.values))
 
 
-def check_found(found: int, options: Options) -> None:
-    if options.k is not None and found < options.k:
+def check_found(k: int, options: Options) -> None:
+    if options.k is not None and k < options.k:
         raise CflstatError(
-            f"{arg('k', options.k)} is too many: the covariates give only {found} distinct"
-            f" predictions. Use {arg('k', found)}, or add covariates."
+            f"{arg('k', options.k)} is too many: the covariates give only {k} distinct"
+            f" predictions. Use {arg('k', k)}, or add covariates."
         )

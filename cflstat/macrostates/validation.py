@@ -67,13 +67,13 @@ def _design(fitted: Study, data: Any) -> tuple[Table, Study, dict[str, np.ndarra
     return matched.table, matched.study, matched.excluded
 
 
-def _require_arms(found: tuple[str, ...], arms: tuple[str, ...], study: Study) -> None:
-    if lacking := [arm for arm in arms if arm not in found]:
+def _require_arms(present: tuple[str, ...], arms: tuple[str, ...], study: Study) -> None:
+    if lacking := [arm for arm in arms if arm not in present]:
         raise CflstatError(
             f"The new rows lack arm {listing(lacking)} of {study.treatment!r}, so the effects"
             f" cannot be estimated. They need rows with an outcome in each of {listing(arms, 12)}."
         )
-    if unknown := [arm for arm in found if arm not in arms]:
+    if unknown := [arm for arm in present if arm not in arms]:
         raise CflstatError(
             f"The new rows have arm {listing(unknown)} of {study.treatment!r}, which the fit has"
             " not. Remove those rows."

@@ -91,13 +91,17 @@ def distributions(
     """Shares by (macrostate, arm): of bins between the edges in `places`, or of named levels."""
     arms = list(dict.fromkeys(arm for _, arm in shares))
     parts, named = [], not isinstance(places, np.ndarray)
-    for (state, arm), own in shares.items():
+    for (state, arm), bin_shares in shares.items():
         group = {"series": arm, "panel": f"macrostate {state}"}
         if named:
-            start = np.arange(len(own)) - 0.4 + 0.8 * arms.index(arm) / len(arms)
-            parts.append(marks(start, 0.0, xend=start + 0.8 / len(arms), yend=100 * own, **group))
+            start = np.arange(len(bin_shares)) - 0.4 + 0.8 * arms.index(arm) / len(arms)
+            parts.append(
+                marks(start, 0.0, xend=start + 0.8 / len(arms), yend=100 * bin_shares, **group)
+            )
         else:
-            parts.append(marks(np.repeat(places, 2), np.r_[0, np.repeat(100 * own, 2), 0], **group))
+            parts.append(
+                marks(np.repeat(places, 2), np.r_[0, np.repeat(100 * bin_shares, 2), 0], **group)
+            )
     k = len({state for state, _ in shares})
     across = 3 if k in (5, 6, 9) else min(k, 4)
     return Chart(
@@ -176,8 +180,8 @@ def dots(table: pd.DataFrame, title: str, x_label: str, guides: tuple[float, ...
 def mirrored(shares: Mapping[str, np.ndarray], edges: np.ndarray, x_label: str) -> Chart:
     """Four histograms: two arms, above and below the axis, before and after matching."""
     outlines, filled = [], []
-    for at, (name, own) in enumerate(shares.items()):
-        heights = 100 * own * (1 if at < 2 else -1)
+    for at, (name, bin_shares) in enumerate(shares.items()):
+        heights = 100 * bin_shares * (1 if at < 2 else -1)
         if at % 2:
             filled.append(marks(edges[:-1], 0.0, xend=edges[1:], yend=heights, series=name))
         else:

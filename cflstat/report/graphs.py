@@ -9,7 +9,7 @@ import pandas as pd
 from cflstat._base.spelling import arg
 from cflstat.report import graph_facts as facts
 from cflstat.report.chart import Chart, marks
-from cflstat.report.sheets import Sheet, p_value
+from cflstat.report.sheets import Sheet, p_clause, p_value
 
 type Edge = tuple[str, str]
 
@@ -148,10 +148,7 @@ def verdict_sheet(
         answer = f"Yes, at the {level:.0%} level."
     else:
         answer = "No, which does not prove it."
-    shown_p = p_value(overall_p)
-    if not shown_p.startswith("<"):
-        shown_p = f"= {shown_p}"
-    figures = f"{refuted} of {tested} implications are refuted; overall p {shown_p}."
+    figures = f"{refuted} of {tested} implications are refuted; overall {p_clause(overall_p)}."
     return Sheet(f"Do the data refute the graph? {answer}", notes=[figures, *notes])
 
 

@@ -39,8 +39,8 @@ def draw(chart: Chart, ax: Any = None, managed: bool = True) -> Any:
             ax.remove()
         else:
             figure, grid = ax.figure, [ax]
-        for panel, own in zip(panels, grid, strict=False):
-            _panel(chart, panel, own)
+        for panel, axes in zip(panels, grid, strict=False):
+            _panel(chart, panel, axes)
         for at in range(len(panels), len(grid)):
             grid[at].remove()
             grid[at - across].tick_params(labelbottom=True)
@@ -55,9 +55,9 @@ def _panel(chart: Chart, panel: str, ax: Any) -> None:
         ax.axhline(y, color=GREY, linewidth=0.7, linestyle=":" if y else "-", zorder=0.5)
     colours, series = chart.colours, chart.levels("series")
     for shape, table in chart.layers.items():
-        for name, own in table[table["panel"] == panel].groupby("series", sort=False):
+        for name, marks in table[table["panel"] == panel].groupby("series", sort=False):
             plain = GREY if series or shape == "arrow" else COLOURS[0]
-            _marks(ax, shape, own, colours.get(name, plain), series.index(name) if name else 0)
+            _marks(ax, shape, marks, colours.get(name, plain), series.index(name) if name else 0)
     ax.autoscale_view()
     ax.xaxis.set_major_locator(MaxNLocator(3 if chart.across > 4 else "auto", steps=[1, 2, 5, 10]))
     if chart.x_names:
@@ -76,31 +76,47 @@ def _panel(chart: Chart, panel: str, ax: Any) -> None:
         ax.set_axis_off()
 
 
-def _marks(ax: Any, shape: str, own: pd.DataFrame, colour: str, at: int) -> None:
-    rows = list(own.itertuples())
+def _marks(ax: Any, shape: str, marks: pd.DataFrame, colour: str, at: int) -> None:
+    rows = list(marks.itertuples())
     if shape in ("box", "tile"):
-        corners = [[(m.x, m.y), (m.xend, m.y), (m.xend, m.yend), (m.x, m.yend)] for m in rows]
-        shade = own["size"].to_numpy().clip(0, 1) * 0.7 if shape == "tile" else 0.85
+        corners = [
+            [(mark.x, mark.y), (mark.xend, mark.y), (mark.xend, mark.yend), (mark.x, mark.yend)]
+            for mark in rows
+        ]
+        shade = marks["size"].to_numpy().clip(0, 1) * 0.7 if shape == "tile" else 0.85
         ax.add_collection(PolyCollection(corners, facecolors=colour, alpha=shade, linewidths=0))
     elif shape == "segment":
-        for m in rows:
-            ends = ([m.x, m.xend], [m.y, m.yend])
-            ax.plot(*ends, color=colour, linewidth=1.2 * m.size, solid_capstyle="butt")
+        for mark in rows:
+            ends = ([mark.x, mark.xend], [mark.y, mark.yend])
+            ax.plot(*ends, color=colour, linewidth=1.2 * mark.size, solid_capstyle="butt")
     elif shape == "arrow":
-        for m in rows:
-            style = {"arrowstyle": "-|>", "color": colour, "linewidth": 1.2 * m.size}
-            ax.annotate("", (m.xend, m.yend), (m.x, m.y), arrowprops=style | {"mutation_scale": 14})
+        for mark in rows:
+            style = {"arrowstyle": "-|>", "color": colour, "linewidth": 1.2 * mark.size}
+            ax.annotate(
+                "",
+                (mark.xend, mark.yend),
+                (mark.x, mark.y),
+                arrowprops=style | {"mutation_scale": 14},
+            )
     elif shape == "line":
-        ax.plot(own["x"], own["y"], color=colour, linestyle=_DASHES[at % len(_DASHES)])
+        ax.plot(marks["x"], marks["y"], color=colour, linestyle=_DASHES[at % len(_DASHES)])
     elif shape == "point":
-        marker, sizes = _MARKERS[at % len(_MARKERS)], 28 * own["size"]
-        ax.scatter(own["x"], own["y"], sizes, colour, marker=marker, zorder=3, linewidths=0)
+        marker, sizes = _MARKERS[at % len(_MARKERS)], 28 * marks["size"]
+        ax.scatter(marks["x"], marks["y"], sizes, colour, marker=marker, zorder=3, linewidths=0)
     else:
         frame = {"boxstyle": "round", "facecolor": "white", "edgecolor": COLOURS[0]}
-        for m in rows:
+        for mark in rows:
             box = frame if shape == "node" else None
-            ax.text(m.x, m.y, m.label, ha="center", va="center", bbox=box, fontsize=9 * m.size)
-        ax.update_datalim(own[["x", "y"]].to_numpy())
+            ax.text(
+                mark.x,
+                mark.y,
+                mark.label,
+                ha="center",
+                va="center",
+                bbox=box,
+                fontsize=9 * mark.size,
+            )
+        ax.update_datalim(marks[["x", "y"]].to_numpy())
 
 
 def _label(chart: Chart, first: Any, figure: Any, several: bool) -> None:
@@ -111,10 +127,14 @@ def _label(chart: Chart, first: Any, figure: Any, several: bool) -> None:
         first.set(xlabel=chart.x_label, ylabel=chart.y_label)
     handles = []
     for at, (name, colour) in enumerate(chart.colours.items()):
-        shapes = {shape for shape, own in chart.layers.items() if (own["series"] == name).any()}
+        shapes = {shape for shape, marks in chart.layers.items() if (marks["series"] == name).any()}
         dashes = _DASHES[at % len(_DASHES) if "line" in shapes else 0]
         marker = _MARKERS[at % len(_MARKERS)] if "point" in shapes else ""
-        width = 6 if "box" in shapes else 0 if shapes == {"point"} else 1.5
+        width = 1.5
+        if "box" in shapes:
+            width = 6
+        elif shapes == {"point"}:
+            width = 0
         handles.append(Line2D([], [], color=colour, marker=marker, linestyle=dashes, lw=width))
     if handles:
         names, style = list(map(_short, chart.colours)), {"ncols": 4, "frameon": False}

@@ -47,8 +47,12 @@ def _shortened(text: str) -> str:
 def test_figures(method: str, statistic: float, df: Sequence[float], p: float) -> str:
     """As in "F(2, 80.5) = 3.10, p = 0.050"."""
     brackets = f"({', '.join(f'{round(one, 1):g}' for one in df)})" if df else ""
-    relation = "" if p < _LEAST_P else "= "
-    return f"{method}{brackets} = {statistic:.2f}, p {relation}{p_value(p)}"
+    return f"{method}{brackets} = {statistic:.2f}, {p_clause(p)}"
+
+
+def p_clause(p: float) -> str:
+    """As in "p = 0.050" or "p < 0.001"."""
+    return f"p {p_value(p)}" if p < _LEAST_P else f"p = {p_value(p)}"
 
 
 def numbers(values: Iterable[float], scale: float | None = None) -> list[str]:

@@ -131,16 +131,16 @@ def equal_effects(test: Statistic) -> str:
     return " ".join([f"Test that the effects are equal: {outcome}.", *note_texts(test.notes)])
 
 
-def information(found: Information, k: int) -> str:
-    if not found.signal:
+def information(held_out: Information, k: int) -> str:
+    if not held_out.signal:
         verdict = "so there is one macrostate" if k == 1 else "so treat these groups as tentative"
         return f"On held-out rows the covariates do not clearly predict the outcome, {verdict}."
     if k == 1:
         return "The covariates do predict the outcome, so more macrostates would tell you more."
-    if found.kept is None:
+    if held_out.kept is None:
         return "On held-out rows the covariates do predict the outcome."
-    kept = f"{found.kept:.0%} of the information that the covariates give about the outcome"
-    if found.sliced:
+    kept = f"{held_out.kept:.0%} of the information that the covariates give about the outcome"
+    if held_out.sliced:
         return (
             f"The outcome's distribution still varies within them: they are slices of a finer or"
             f" smooth pattern, and keep {kept}."

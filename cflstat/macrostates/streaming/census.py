@@ -68,8 +68,8 @@ def _count(settings: Settings, partition: pd.DataFrame) -> Census:
     ]
 
     def evaluated(texts: Iterable[str]) -> list[Column]:
-        own = replace(formula, memory={}, fitted=True)  # a partition may lack any level
-        return [one for text in texts if len(table) for one in own.columns(text, table)]
+        unchecked = replace(formula, memory={}, fitted=True)  # a partition may lack any level
+        return [one for text in texts if len(table) for one in unchecked.columns(text, table)]
 
     given.drop_incomplete(rows, evaluated(formula.outcomes))
     kept = np.flatnonzero(rows.kept)
@@ -81,8 +81,8 @@ def _count(settings: Settings, partition: pd.DataFrame) -> Census:
 
     def counts(by: pd.Series) -> pd.DataFrame:
         cells = pd.DataFrame({"by": by, "arm": arm.series(), "rows": 1, "weight": weight})
-        found = cells.iloc[kept].groupby(["by", "arm"], observed=True).sum().reset_index()
-        return found.astype({"by": object, "arm": object}).set_index(["by", "arm"])
+        totals = cells.iloc[kept].groupby(["by", "arm"], observed=True).sum().reset_index()
+        return totals.astype({"by": object, "arm": object}).set_index(["by", "arm"])
 
     units = whole.codes if given.cluster is None else cluster_bundles(given.cluster, settings.seed)
     return Census(

@@ -82,9 +82,9 @@ class Drawn:
         )
 
     def _absent(self, column: Column) -> list[str]:
-        own = set(column.levels or ())
+        drawn_levels = set(column.levels or ())
         return sorted(
-            level for level in self.census.levels.get(column.name, ()) if level not in own
+            level for level in self.census.levels.get(column.name, ()) if level not in drawn_levels
         )
 
     def _widened(self, column: Column) -> Column:

@@ -16,7 +16,7 @@ def label_lazily(formula: Formula, model: Model, table: Any) -> Any:
 
     def label(partition: pd.DataFrame) -> pd.Series:
         columns = formula.covariate_columns(Table(partition))
-        found = model.label(columns) + 1 if len(partition) else []
-        return pd.Series(found, partition.index, dtype="Int64", name="macrostate")
+        labels = model.label(columns) + 1 if len(partition) else []
+        return pd.Series(labels, partition.index, dtype="Int64", name="macrostate")
 
     return table[formula.covariate_sources].map_partitions(label, meta=("macrostate", "Int64"))

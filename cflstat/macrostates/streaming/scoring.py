@@ -62,8 +62,8 @@ class Scorer:
 
     def __call__(self, partition: pd.DataFrame) -> Sums:
         pieces = (partition.iloc[rows] for rows in chunks(len(partition), _CHUNK))
-        found = (self._sums(Table(piece)) for piece in pieces if len(piece))
-        return sum(found, Sums(RowAccount(0, {})))
+        sums = (self._sums(Table(piece)) for piece in pieces if len(piece))
+        return sum(sums, Sums(RowAccount(0, {})))
 
     def _sums(self, table: Table) -> Sums:
         sample, account, scored, bundle = self._read(table)
