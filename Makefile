@@ -5,7 +5,7 @@ RENV ?= $(CURDIR)/.renv
 TORCH_SOURCE ?=
 
 BIN := $(VENV)/bin
-PIP := $(BIN)/python -m pip install --quiet -c constraints.txt
+PIP := $(BIN)/python -m pip install --quiet --no-compile -c constraints.txt
 R_PACKAGES := r-base r-matchit=4.7.2 r-reticulate r-generics r-rlang r-testthat r-haven \
 	r-tibble r-bit64 r-data.table r-ggplot2 r-modelsummary r-broom r-knitr r-rmarkdown pandoc r-lintr r-roxygen2 \
 	r-optmatch r-matching r-rgenoud
@@ -28,7 +28,7 @@ demo: $(VENV)/.installed
 	@echo "The report is in build/nsw.html."
 
 test: r
-	@$(MAKE) --no-print-directory test-r test-python
+	@$(MAKE) --no-print-directory --jobs=2 --output-sync test-r test-python
 
 test-python: $(VENV)/.installed
 	$(WITH_RPY2) $(BIN)/python -m pytest -n 2 --dist loadfile
@@ -84,7 +84,10 @@ $(VENV)/.installed: pyproject.toml constraints.txt .python-version
 	$(PIP) -e '.[dev]'
 	touch $@
 
-$(RENV)/.installed: $(VENV)/.installed Makefile
+$(RENV)/.created: Makefile
 	micromamba create --quiet --yes --prefix $(RENV) --channel conda-forge $(R_PACKAGES)
+	touch $@
+
+$(RENV)/.installed: $(VENV)/.installed $(RENV)/.created
 	$(WITH_R) RPY2_CFFI_MODE=ABI $(PIP) rpy2
 	touch $@
