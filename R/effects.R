@@ -59,7 +59,8 @@
 #'   covariates.
 #' @param vcov For `method = "macrostates"`, as in [cfl_interaction_test()].
 #' @return `cfl_scores()` gives a matrix of rows by contrasts, whose weighted column means are the
-#'   ATEs. The others give a `cfl_estimates`, with [tidy()], [coef()], [vcov()], [confint()] and
+#'   ATEs, or after a match the match's estimand.
+#'   The others give a `cfl_estimates`, with [tidy()], [coef()], [vcov()], [confint()] and
 #'   [plot()] methods. Its table has a row for each `term`, with `estimate`, `std.error`,
 #'   `statistic`, `df`, `p.value`, `conf.low`, `conf.high` and `withheld`. `cfl_effects()` adds each
 #'   group's rows `n`, its `share` of the estimand's population, and its `control_mean`.
@@ -356,7 +357,8 @@ cfl_detectable <- function(fit, power = 0.8, level = 0.95) {
 #'   sum over g in S of s_g (tau_g - c), and minus the same sum over g not in S.}
 #' Athey and Wager (2021) value policies by such scores. Standard errors count the errors of both
 #' the effects and the shares, but not the choice of \eqn{S}: a set picked for its large estimates
-#' will look too good. Fits with `instrument` or `absorb` are refused.
+#' will look too good. After a match, shares and effects are those of the match's estimand.
+#' Fits with `instrument` or `absorb` are refused.
 #'
 #' @inheritParams cfl_effects
 #' @param treat The numbers of the macrostates to treat.

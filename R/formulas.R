@@ -183,8 +183,8 @@ predictor_columns <- function(fit, data, outcomes = FALSE) {
   unsaved <- grep("(", lacking, fixed = TRUE, value = TRUE)
   if (isTRUE(recipe$sealed) && length(unsaved)) {
     abort(
-      "A file cannot hold what '", unsaved[1], "' took from the fitted rows. Give the new rows a ",
-      "column of that name, or keep the fit with saveRDS()."
+      "The new rows need a column '", unsaved[1], "'. If that is an expression, a file cannot ",
+      "hold what it took from the fitted rows: compute it yourself, or keep the fit with saveRDS()."
     )
   }
   c(made, named_columns(setdiff(needed, names(made)), data, "A variable"))

@@ -59,7 +59,8 @@ covariates.}
 }
 \value{
 \code{cfl_scores()} gives a matrix of rows by contrasts, whose weighted column means are the
-ATEs. The others give a \code{cfl_estimates}, with \code{\link[=tidy]{tidy()}}, \code{\link[=coef]{coef()}}, \code{\link[=vcov]{vcov()}}, \code{\link[=confint]{confint()}} and
+ATEs, or after a match the match's estimand.
+The others give a \code{cfl_estimates}, with \code{\link[=tidy]{tidy()}}, \code{\link[=coef]{coef()}}, \code{\link[=vcov]{vcov()}}, \code{\link[=confint]{confint()}} and
 \code{\link[=plot]{plot()}} methods. Its table has a row for each \code{term}, with \code{estimate}, \code{std.error},
 \code{statistic}, \code{df}, \code{p.value}, \code{conf.low}, \code{conf.high} and \code{withheld}. \code{cfl_effects()} adds each
 group's rows \code{n}, its \code{share} of the estimand's population, and its \code{control_mean}.

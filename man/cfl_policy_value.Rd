@@ -31,7 +31,8 @@ treating the set \eqn{S} at cost \eqn{c}, over treating nobody and over treating
   sum over g in S of s_g (tau_g - c), and minus the same sum over g not in S.}
 Athey and Wager (2021) value policies by such scores. Standard errors count the errors of both
 the effects and the shares, but not the choice of \eqn{S}: a set picked for its large estimates
-will look too good. Fits with \code{instrument} or \code{absorb} are refused.
+will look too good. After a match, shares and effects are those of the match's estimand.
+Fits with \code{instrument} or \code{absorb} are refused.
 }
 \examples{
 \dontshow{if (cfl_ready()) withAutoprint(\{ # examplesIf}

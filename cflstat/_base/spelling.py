@@ -29,9 +29,10 @@ def speaking(language: Language) -> Iterator[None]:
         _LANGUAGE.reset(token)
 
 
-def either(python: str, *, r: str) -> str:
-    """Code that R writes in quite another way."""
-    return r if _LANGUAGE.get() is Language.R else python
+def either(python: str, *, r: str | None = None, shell: str | None = None) -> str:
+    """Words that R or the shell needs in quite another form."""
+    other = {Language.R: r, Language.SHELL: shell}.get(_LANGUAGE.get())
+    return python if other is None else other
 
 
 def literal(value: object) -> str:
@@ -61,5 +62,6 @@ def arg(name: str, value: object = _NO_VALUE) -> str:
 
 
 def call(name: str, arguments: str = "") -> str:
-    """One of the package's functions or methods: `effects()` or `cfl_effects()`."""
-    return either(f"{name}({arguments})", r=f"cfl_{name.removeprefix('fit.')}({arguments})")
+    """One of the package's functions or methods. The shell has none, so it points to Python's."""
+    python, r = f"{name}({arguments})", f"cfl_{name.removeprefix('fit.')}({arguments})"
+    return either(python, r=r, shell=f"{python} in Python")

@@ -88,6 +88,11 @@ class Design(ABC):
         """The values of the option `estimand` whose effects every fit carries."""
         return tuple(dict.fromkeys(("ATE", "ATT", "overlap", self.default_estimand)))
 
+    @property
+    def population_estimand(self) -> str:
+        """The option `estimand` for all who are studied, over whom a policy's value is taken."""
+        return "ATE"
+
     def checked_estimand(self, name: str) -> str:
         """The user's option, if this design identifies it."""
         return one_of("estimand", name, self.estimands)

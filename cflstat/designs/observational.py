@@ -41,6 +41,11 @@ class Matched(Observational):
     def default_estimand(self) -> str:
         return self.study.estimand or super().default_estimand  # format 1 did not record it
 
+    @property
+    def population_estimand(self) -> str:
+        """Partners only stand in for the focal rows, and may differ from them."""
+        return self.study.estimand or "ATE"
+
     def checked_estimand(self, name: str) -> str:
         name, matched_for = super().checked_estimand(name), self.study.estimand
         if matched_for is not None and name not in (matched_for, "overlap"):

@@ -13,10 +13,11 @@ from cflstat.infer.groups import Groups
 from cflstat.infer.ratios import Moment, group_ratios
 
 
-def group_shares(sample: Sample, groups: Groups) -> InfluenceEstimate:
-    """Each group's share of the weight, sum(w 1[label = g]) / sum(w)."""
-    ones, everyone = np.ones(len(sample)), np.zeros(len(sample), np.int8)
-    moments = (Moment(ones * (groups.labels == group), ones) for group in range(groups.k))
+def group_shares(sample: Sample, groups: Groups, population: np.ndarray) -> InfluenceEstimate:
+    """sum(w h 1[label = g]) / sum(w h), where h is each row's weight in the `population`."""
+    everyone = np.zeros(len(sample), np.int8)
+    members = (groups.labels == group for group in range(groups.k))
+    moments = (Moment(population * member, population) for member in members)
     return stack([group_ratios(moment, everyone, 1, sample.sampling) for moment in moments])
 
 

@@ -146,7 +146,7 @@ class EffectEstimator:
         return total / len(arms)
 
     def row_scores(self) -> np.ndarray:
-        """Columns by rows: scores whose weighted mean is the ATE.
+        """Columns by rows: scores whose weighted mean is the overall effect.
 
             score = theta + (N - theta D) / mean(D)
 
@@ -154,7 +154,7 @@ class EffectEstimator:
         """
         scores, weights, rows = self.scores.ignoring_strata(), self.sample.weights, []
         for column in scores.columns:
-            moment = scores.moment(*column, "ATE")
+            moment = scores.moment(*column, self.estimand)
             mean_denominator = np.average(moment.denominator, weights=weights)
             theta = np.average(moment.numerator, weights=weights) / mean_denominator
             rows.append(theta + (moment.numerator - theta * moment.denominator) / mean_denominator)

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from cflstat._base.reasons import Cause, Reason
 from cflstat.infer.composition import group_shares
 from cflstat.infer.covariance import VcovEstimate, stack
 from cflstat.infer.effects import EffectEstimator
@@ -16,12 +17,14 @@ def policy_value(estimator: EffectEstimator, chosen: Collection[int], cost: floa
         over nobody = sum_{g chosen} p_g (tau_g - cost)
         over everyone = -sum_{g not chosen} p_g (tau_g - cost)
 
-    p_g is the group's share and tau_g its doubly robust ATE, as in Athey and Wager (2021). The
-    delta method counts the error in both.
+    p_g is the group's share of the estimand's population and tau_g its doubly robust effect, as in
+    Athey and Wager (2021). The delta method counts the error in both. Only the ATE has one
+    population for several treated arms.
     """
-    estimator.scores.by_arm("A policy's value")
-    effects = estimator.for_estimand("ATE").effects()
-    shares = group_shares(estimator.sample, estimator.groups)
+    scores = estimator.scores.by_arm("A policy's value").ignoring_strata()
+    effects = estimator.effects()
+    population = scores.population(1, estimator.estimand)
+    shares = group_shares(estimator.sample, estimator.groups, population)
     treated = np.isin(np.arange(estimator.k), list(chosen)).astype(float)
     changes = np.array([treated, treated - 1])
     net = (effects.estimate - cost).reshape(-1, estimator.k)
@@ -31,4 +34,6 @@ def policy_value(estimator: EffectEstimator, chosen: Collection[int], cost: floa
     linearised = stack([effects, shares]).combine(np.hstack([slopes_in_effects, slopes_in_shares]))
     gains = replace(effects, estimate=net.ravel()).combine(slopes_in_effects)
     values = replace(linearised, estimate=gains.estimate, df=gains.df, withheld=gains.withheld)
-    return values.with_vcov()
+    nobody = ~slopes_in_effects.any(axis=1)  # as when the groups concerned hold no focal row
+    reasons = [Reason(Cause.NO_ROWS) if empty else None for empty in nobody]
+    return values.withholding(reasons).with_vcov()

@@ -48,6 +48,9 @@ class RegressionInteractionTest(InteractionTest):
         Satterthwaite degrees of freedom. `f_test` and `wald_test` make the same F test as
         `interaction_test`. `get_prediction` uses the fewest that any coefficient has.
 
+        The model has no formula, so `anova_lm` and `t_test_pairwise` do not take it. `predict`
+        reads a table's columns by the coefficients' names, and fills in the intercept and products.
+
         With absorbed effects, it is the within regression: the outcome and the regressors are
         residuals from the effects. Its residuals, residual degrees of freedom and likelihood are
         those of the regression with dummies. Its fitted values and R-squared leave the effects out;

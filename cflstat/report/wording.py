@@ -110,6 +110,13 @@ def release_0_1(findings: Findings) -> str:
     )
 
 
+def if_stored(findings: Findings) -> tuple[str, ...]:
+    """For every other result that rests on the numbers of release 0.1."""
+    if not findings.from_release_0_1:
+        return ()
+    return ("This rests on numbers that cflstat 0.1 stored. Refit before you report it.",)
+
+
 def learned_groups(findings: Findings, from_effects: bool) -> list[str]:
     """How effects allow for the groups having been learned."""
     if findings.from_release_0_1:

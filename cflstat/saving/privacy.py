@@ -10,7 +10,7 @@ import pandas as pd
 
 from cflstat._base.errors import CflstatError
 from cflstat._base.reasons import Cause, Reason
-from cflstat._base.spelling import arg
+from cflstat._base.spelling import arg, either
 from cflstat.data.disclosure import FEWEST_PEOPLE
 from cflstat.data.formula.model import Formula
 from cflstat.infer.population import GroupEffects
@@ -39,10 +39,11 @@ def saved_formula(formula: Formula, predicts: bool) -> Formula:
     if not predicts:
         return replace(formula, memory={}, memory_to_save={}, r_code={})
     if formula.memory_to_save is None:
+        options = f", or save with {arg('include_model', False)} or {arg('include_data', True)}"
         raise CflstatError(
             "The formula remembers one person's value, such as a minimum or a maximum, which"
-            " predict() needs. Write a number of your own in its place, or save with"
-            f" {arg('include_model', False)} or {arg('include_data', True)}."
+            " predictions need. Write a number of your own in its"
+            f" place{either(options, shell='')}."
         )
     return replace(formula, memory=formula.memory | formula.memory_to_save, memory_to_save={})
 

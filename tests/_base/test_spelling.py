@@ -18,7 +18,7 @@ from cflstat._base.spelling import Language, arg, call, speaking
         (Language.R, ["n_jobs=", "k = 3", 'target = "a\\"b"', "labels = FALSE", "cfl_effects()"]),
         (
             Language.SHELL,
-            ["--n-jobs", "--k 3.0", "--target 'a\"b'", "--no-labels", "fit.effects()"],
+            ["--n-jobs", "--k 3.0", "--target 'a\"b'", "--no-labels", "fit.effects() in Python"],
         ),
     ],
 )

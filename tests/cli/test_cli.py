@@ -71,3 +71,15 @@ def test_help_imports_nothing_heavy():
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "--formula" in done.stdout
     assert "numpy" not in done.stderr
+
+
+def test_advice_names_no_flag_that_the_command_lacks(small, tmp_path, capsys):
+    small.to_csv(data := tmp_path / "a.csv", index=False)
+    fit = tmp_path / "fit.cfl"
+    assert main(["analyze", str(data), "--formula", "y ~ I(x0 - min(x0))", "--save", str(fit)]) == 1
+    cs.cfl("y ~ x0", small).save(fit, include_model=False)
+    assert main(["predict", str(data), "--fit", str(fit)]) == 1
+    errors = capsys.readouterr().err
+    assert "number of your own" in errors
+    assert "without its model" in errors
+    assert "--" not in errors

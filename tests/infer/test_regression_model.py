@@ -229,3 +229,35 @@ def test_predictions_have_the_fewest_df(data):
 
 def test_a_fits_interaction_test_has_no_model(trial_fit):
     assert not hasattr(trial_fit.interaction_test(), "model")
+
+
+@pytest.mark.parametrize("vcov", ["CR1", "CR2", "jackknife"])
+def test_no_test_is_made_of_more_restrictions_than_the_clusters_can_measure(vcov):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"y": rng.normal(size=1_000), "x": rng.normal(size=1_000)})
+    data[["d", "g"]], data["c"] = rng.integers(2, size=(1_000, 2)), data.index % 25
+    options = {"treatment": "d", "groups": "g", "cluster": "c", "vcov": vcov}
+    test = cs.interaction_test("y ~ x + factor(c)", data, **options)
+    assert np.isnan(test.model.f_pvalue)
+    assert test.model.f_test("d:g = 0, 2 * d:g = 0").pvalue == pytest.approx(test.p_value)
+
+
+def test_new_rows_are_read_by_name_and_influence_is_statsmodels_own(nsw):
+    ours = cs.interaction_test("re78 ~ educ", nsw, treatment="treat", groups="marr").model
+    theirs = smf.ols("re78 ~ educ + treat * marr", nsw).fit(cov_type="HC3", use_t=True)
+    new = nsw.iloc[::40, ::-1]
+    pd.testing.assert_series_equal(ours.predict(new), theirs.predict(new))
+    assert ours.get_prediction(new).conf_int() == pytest.approx(
+        theirs.get_prediction(new).conf_int()
+    )
+    assert ours.get_influence().cooks_distance[0] == pytest.approx(
+        smf.ols("re78 ~ educ + treat * marr", nsw).fit().get_influence().cooks_distance[0]
+    )
+    with pytest.raises(cs.CflstatError, match="no column 'educ'"):
+        ours.predict(new.drop(columns="educ"))
+
+
+def test_a_level_with_one_row_costs_only_that_row_its_interval(nsw):
+    data = nsw.assign(site=np.where(nsw.index == 7, "z", np.where(nsw.index % 2, "a", "b")))
+    model = cs.interaction_test("re78 ~ site", data, treatment="treat", groups="marr").model
+    assert np.flatnonzero(np.isnan(model.get_prediction().se_mean)).tolist() == [7]

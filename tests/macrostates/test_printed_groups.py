@@ -204,3 +204,27 @@ def test_the_turnout_effects_hold_on_the_other_rows(real_data):
 def test_groups_that_cannot_be_tested_are_refused(trial_fit, ask, message):
     with pytest.raises(cs.CflstatError, match=message):
         ask(trial_fit)
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"caliper": 0.2}, {"method": "subclass"}, {"estimand": "ATC"}]
+)
+def test_a_policy_and_the_scores_of_a_match_concern_its_population(options):
+    """Partners run out, so they differ from the focal rows, and the effect varies."""
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"x": rng.normal(size=2_000)})
+    data["d"] = 1 * (rng.random(2_000) < 1 / (1 + np.exp(0.4 - 1.2 * data["x"])))
+    data["y"] = data["x"] + data["d"] * (1 + 3 * data["x"]) + rng.normal(size=2_000)
+    match = cs.match("d ~ x", data, **options)
+    fit = cs.cfl("y ~ x", match)
+    overall, used = fit.ate(), match.weights > 0
+    value = fit.policy_value([1, 2, 3])
+    # It is exact unless a macrostate is withheld, as one without controls is for the ATC.
+    assert value.estimate == pytest.approx(overall.estimate, abs=overall.std_error / 50)
+    assert value.std_error == pytest.approx(overall.std_error, rel=0.1)
+    mean_score = np.average(fit.scores[used].squeeze(), weights=match.weights[used])
+    assert mean_score == pytest.approx(overall.estimate)
+    focal = used & (data["d"] == (options.get("estimand") != "ATC"))
+    assert abs(value.estimate - (1 + 3 * data["x"][focal].mean())) < 3 * value.std_error
+    if options.get("estimand") == "ATC":  # no control row is in the last macrostate
+        assert fit.policy_value(3).tidy()["withheld"][0] == "no row informs it"

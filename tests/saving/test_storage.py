@@ -2,11 +2,12 @@ import json
 import subprocess
 import sys
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.cluster import AgglomerativeClustering
+from sklearn.cluster import AgglomerativeClustering, KMeans
 from sklearn.linear_model import Ridge
 
 import cflstat as cs
@@ -154,8 +155,12 @@ def test_saving_twice_gives_the_same_bytes(saved, trial_fit, tmp_path):
 
 def test_a_loaded_fit_that_cannot_relearn_its_labels_is_saved_again(small, tmp_path):
     """Release 0.1 stored no held-out labels without a treatment."""
-    from sklearn.cluster import KMeans
-
     fit = cs.cfl("y ~ x0", small, partitioner=KMeans(2))
     cs.Fit(fit.record).save(tmp_path / "fit", include_data=True)
     assert cs.load_fit(tmp_path / "fit").labels.equals(fit.labels)
+
+
+def test_every_result_from_the_numbers_of_release_0_1_says_so():
+    old = cs.load_fit(Path(__file__).parents[1] / "fixtures" / "format1-effect.cfl")
+    for question in ("heterogeneity", "interaction_test", "contrasts", "bootstrap", "detectable"):
+        assert "cflstat 0.1" in " ".join(getattr(old, question)().notes)

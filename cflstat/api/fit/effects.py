@@ -46,7 +46,8 @@ def membership(fit: FitState, arm: object) -> pd.DataFrame:
 
 def scores(fit: FitState) -> pd.DataFrame:
     findings, rows = fit.findings, fit.rows
-    ate = findings.overall["ATE"]
+    estimand = fit.settings.design.population_estimand
+    ate = findings.overall[estimand]
     if np.isnan(ate.estimate).any():
         reason = reason_text(first_reason(*ate.withheld))
         warnings.warn(f"The scores are unreliable: {reason}.", CflstatWarning, stacklevel=3)
@@ -55,7 +56,7 @@ def scores(fit: FitState) -> pd.DataFrame:
     if len(findings.layout.outcomes) > 1:
         names = blocks["outcome"] + ": " + names
     values = np.full((len(rows.index), len(names)), np.nan)
-    values[rows.sample.rows] = fit.estimator.row_scores().T
+    values[rows.sample.rows] = fit.estimator.for_estimand(estimand).row_scores().T
     return pd.DataFrame(values, rows.index, names.to_list())
 
 

@@ -416,8 +416,8 @@ class Fit(Shown):
         """Each row's doubly robust score (see `ate`). Their weighted mean is ``ate("ATE")``.
 
         Their mean in any group fixed in advance estimates its ATE. With `instrument` or `absorb`
-        they are the linearised terms of a ratio, so use ``effects(by=)`` for groups. After a match,
-        their mean under its weights is the match's estimand.
+        they are the linearised terms of a ratio, so use ``effects(by=)`` for groups. So they are
+        after a match, where their mean under its weights is ``ate()``: the match's estimand.
 
         Returns
         -------
@@ -545,7 +545,8 @@ class Fit(Shown):
 
         Notes
         -----
-        With p_g the share of macrostate g and tau_g its doubly robust ATE::
+        With p_g the share of macrostate g and tau_g its doubly robust ATE, or after a match its
+        share and effect under the match's estimand::
 
             against nobody = sum over treated g of p_g (tau_g - cost)
             against everyone = -sum over the other g of p_g (tau_g - cost)

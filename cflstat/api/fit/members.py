@@ -54,20 +54,19 @@ def switch_table(fit: FitState, column: str | None, arm: object, data: Any) -> p
         with one_thread():
             sides = switched_labels(fit.rows.sample, fit.relearning, fit.k, fit.treated_arm(arm))
     else:
-        sides = _labels_when_fixed(fit, column, arm, fit.table_or(data))
+        sides = _labels_when_fixed(fit, column, arm, data)
     untreated, treated = sides
     counts = np.bincount(untreated * fit.k + treated, minlength=fit.k**2)
     axes = (pd.RangeIndex(1, fit.k + 1, name=name) for name in ("untreated", "treated"))
     return pd.DataFrame(counts.reshape(fit.k, fit.k), *axes)
 
 
-def _labels_when_fixed(
-    fit: FitState, column: object, arm: object, table: Table
-) -> list[np.ndarray]:
+def _labels_when_fixed(fit: FitState, column: object, arm: object, data: Any) -> list[np.ndarray]:
     """With a covariate set, in every row, to its first value and then to `arm`."""
     sources = fit.settings.formula.covariate_sources
     if not isinstance(column, str) or column not in sources:
         raise CflstatError(f"Name the treatment to switch, one of {listing(sources)}.")
+    table = fit.table_or(data)
     control, *others = table.series(column).dropna().drop_duplicates().sort_values().to_list()
     if arm is None and len(others) == 1:
         arm = others[0]

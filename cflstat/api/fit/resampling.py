@@ -34,12 +34,14 @@ def bootstrap(
     if of is None:
         of = "shares" if fit.record.findings is None else "effects"
     estimates: VcovEstimate | InfluenceEstimate
+    notes: tuple[str, ...] = ()
     if one_of("of", of, ("effects", "contrasts", "shares", "profile")) == "shares":
         title, (estimates, labels) = "Shares of the rows, as in the profile", _shares(fit)
     elif of == "profile":
         title, (estimates, labels) = "Profile", _profile(fit)
     else:
         title = fit.titled(f"{of.capitalize()} of macrostates")
+        notes = wording.if_stored(fit.findings)
         # Multipliers need only the stored vcov, so they work without the rows.
         estimates = fit.findings.effects if method == "multiplier" else fit.estimator.effects()
         labels = fit.findings.layout.macrostates()
@@ -55,7 +57,9 @@ def bootstrap(
         else:
             assert isinstance(estimates, InfluenceEstimate)
             resamples = unit_bootstrap(estimates, labels, draws, level, rng)
-    return summarise_resamples(resamples, f"{title}, with bootstrap intervals", method, level)
+    return summarise_resamples(
+        resamples, f"{title}, with bootstrap intervals", method, level, notes
+    )
 
 
 def stability(fit: FitState, refits: int = 10, progress: bool | None = None) -> Stability:
@@ -101,7 +105,7 @@ def _check_method(method: str, clustered: bool) -> None:
 def _shares(fit: FitState) -> tuple[InfluenceEstimate, pd.DataFrame]:
     states = range(1, fit.k + 1)
     labels = pd.DataFrame({"term": [f"macrostate {s}" for s in states], "macrostate": states})
-    return group_shares(fit.rows.sample, fit.groups), labels
+    return group_shares(fit.rows.sample, fit.groups, np.ones(len(fit.rows.sample))), labels
 
 
 def _profile(fit: FitState) -> tuple[InfluenceEstimate, pd.DataFrame]:

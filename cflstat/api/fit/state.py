@@ -9,7 +9,7 @@ import pandas as pd
 
 from cflstat._base.errors import CflstatError, listing
 from cflstat._base.runtime import one_thread
-from cflstat._base.spelling import arg, call
+from cflstat._base.spelling import arg, call, either
 from cflstat.data.alignment import check_aligned
 from cflstat.data.column import label
 from cflstat.data.table import FITTED_ROWS, Table
@@ -71,9 +71,8 @@ class FitState:
     @property
     def model(self) -> Model:
         if self.record.model is None:
-            raise CflstatError(
-                f"This fit was saved with {arg('include_model', False)}. Refit to predict."
-            )
+            how = either(f"with {arg('include_model', False)}", shell="without its model")
+            raise CflstatError(f"This fit was saved {how}. Refit to predict.")
         return self.record.model
 
     @property

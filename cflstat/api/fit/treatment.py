@@ -1,6 +1,7 @@
 """Tests, checks and decisions that build on a fit's effects."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from numbers import Real
 from typing import Any
 
@@ -18,6 +19,7 @@ from cflstat.data.formula import design
 from cflstat.data.formula.options import named_covariates
 from cflstat.infer import policy, quantiles
 from cflstat.infer.covariance import VcovEstimate
+from cflstat.infer.hypotheses import Statistic
 from cflstat.infer.intervals import minimum_detectable
 from cflstat.infer.projection import best_linear_projection
 from cflstat.infer.sensitivity import sensitivity_table
@@ -29,7 +31,7 @@ from cflstat.report.results import Estimates, HypothesisTest, InteractionTest, R
 
 def heterogeneity(fit: FitState, on: str = "mean") -> HypothesisTest:
     if one_of("on", on, ("mean", "distribution")) == "mean":
-        return HypothesisTest.of(wording.CONSTANT_EFFECT, fit.findings.heterogeneity)
+        return _stored_test(fit, wording.CONSTANT_EFFECT, fit.findings.heterogeneity)
     return HypothesisTest.of(wording.CONSTANT_SHIFT, fit.distribution_test)
 
 
@@ -46,7 +48,7 @@ def interaction_test(fit: FitState, level: float = 0.95) -> InteractionTest:
         level,
     )
     return InteractionTest(
-        **vars(HypothesisTest.of(wording.SAME_EFFECT, findings.interaction)),
+        **vars(_stored_test(fit, wording.SAME_EFFECT, findings.interaction)),
         coefficients=coefficients,
         effects=effects(fit, level=level),
         nobs=fit.record.description.account.used,
@@ -56,7 +58,7 @@ def interaction_test(fit: FitState, level: float = 0.95) -> InteractionTest:
 def contrasts(fit: FitState, adjust: str = "holm", level: float = 0.95) -> Estimates:
     differences, labels = _pairwise_differences(fit)
     title = fit.titled("Differences between macrostates' effects")
-    return summarise(differences, labels, title, level, adjust=adjust)
+    return summarise(differences, labels, title, level, wording.if_stored(fit.findings), adjust)
 
 
 def detectable(fit: FitState, power: float = 0.8, level: float = 0.95) -> Report:
@@ -67,7 +69,9 @@ def detectable(fit: FitState, power: float = 0.8, level: float = 0.95) -> Report
         withheld=list(differences.withheld),
     )
     title = fit.titled("Smallest detectable differences")
-    return Report(title, worded(table), (wording.detectable(power, level),))
+    return Report(
+        title, worded(table), (wording.detectable(power, level), *wording.if_stored(fit.findings))
+    )
 
 
 def quantile_effects(fit: FitState, given: float | Sequence[float], level: float) -> Estimates:
@@ -128,13 +132,14 @@ def policy_value(fit: FitState, treat: int | Sequence[int], cost: float, level: 
         raise CflstatError(
             f"Name at least one macrostate in {arg('treat')}, and a finite {arg('cost')}."
         )
-    values = policy.policy_value(fit.estimator, [state - 1 for state in chosen], float(cost))
+    estimand = fit.settings.design.population_estimand
+    estimator = fit.estimator.for_estimand(estimand)
+    values = policy.policy_value(estimator, [state - 1 for state in chosen], float(cost))
     terms = ["against treating nobody", "against treating everyone"]
     if len(chosen) == fit.k:
         values, terms = values.take(np.arange(0, 2 * layout.blocks, 2)), terms[:1]
     title = f"Value of treating macrostates {', '.join(map(str, chosen))} at cost {cost:g}"
-    # Under a match's weights, the ATE of the rows is the match's own estimand.
-    title = fit.titled(title, fit.settings.study.estimand or "ATE")
+    title = fit.titled(title, estimand)
     return summarise(values, layout.labels(terms), title, level, (wording.POLICY,))
 
 
@@ -154,10 +159,16 @@ def sensitivity(
     table = pd.concat([worded(overall), worded(by_macrostate)], ignore_index=True)
     table = table[by_macrostate.columns].astype({"macrostate": "Int64"})
     title = fit.titled("Sensitivity to an unmeasured confounder")
-    return Report(title, table, (wording.sensitivity(outcome_share, treatment_share),))
+    note = wording.sensitivity(outcome_share, treatment_share)
+    return Report(title, table, (note, *wording.if_stored(findings)))
 
 
 def _pairwise_differences(fit: FitState) -> tuple[VcovEstimate, pd.DataFrame]:
     fit.require_several()
     matrix, labels = fit.findings.layout.pairs()
     return fit.findings.effects.combine(matrix), labels
+
+
+def _stored_test(fit: FitState, null: str, test: Statistic) -> HypothesisTest:
+    result = HypothesisTest.of(null, test)
+    return replace(result, notes=(*result.notes, *wording.if_stored(fit.findings)))

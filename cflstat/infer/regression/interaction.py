@@ -7,7 +7,7 @@ import pandas as pd
 
 from cflstat._base.errors import CflstatError
 from cflstat._base.limits import MAX_COEFFICIENTS
-from cflstat._base.reasons import Reasons, first_reason
+from cflstat._base.reasons import Cause, Reason, Reasons, first_reason
 from cflstat._base.runtime import one_thread
 from cflstat.data.column import Column
 from cflstat.data.formula.design import Block
@@ -109,7 +109,7 @@ class InteractionRegression:
     def interaction_test(self) -> Statistic:
         """That every delta is zero."""
         count = len(self.effects.estimate) - (len(self.sample.arms) - 1)
-        return self._joint_test(self.coefficients.take(np.arange(-count, 0)))
+        return self._joint_test(self.coefficients.take(np.arange(-count, 0)), count)
 
     def contrasts(self, matrix: np.ndarray) -> VcovEstimate:
         """Combinations of the table's coefficients, each with its own degrees of freedom."""
@@ -119,13 +119,18 @@ class InteractionRegression:
     def restriction_test(self, matrix: np.ndarray, values: np.ndarray) -> Statistic:
         """That matrix @ coefficients = values."""
         contrasts = self.contrasts(matrix)
-        return self._joint_test(replace(contrasts, estimate=contrasts.estimate - values))
+        departures = replace(contrasts, estimate=contrasts.estimate - values)
+        return self._joint_test(departures, int(np.linalg.matrix_rank(matrix)))
 
-    def _joint_test(self, estimates: VcovEstimate) -> Statistic:
+    def _joint_test(self, estimates: VcovEstimate, restrictions: int) -> Statistic:
         """Wald's F test, with the fewest df among the estimates. With CR2 it is Hotelling's."""
         if not estimates.usable.all():
             return withheld_test(first_reason(*estimates.withheld))
-        return wald_test(estimates, float(estimates.df.min()) if self.vcov == "CR2" else None)
+        test = wald_test(estimates, float(estimates.df.min()) if self.vcov == "CR2" else None)
+        if test.withheld is None and test.df[0] < restrictions:
+            # The clusters give some restrictions no variance at all, as with their own dummies.
+            return withheld_test(Reason(Cause.TOO_MANY_COMPARISONS, restrictions))
+        return test
 
     def variables(self, outcome_name: str, index: pd.Index) -> NamedVariables:
         """`index` labels the sample's rows."""

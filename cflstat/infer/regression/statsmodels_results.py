@@ -4,8 +4,14 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from statsmodels.base.wrapper import populate_wrapper
-from statsmodels.regression.linear_model import WLS, RegressionResults, RegressionResultsWrapper
+from statsmodels.regression.linear_model import (
+    OLS,
+    WLS,
+    RegressionResults,
+    RegressionResultsWrapper,
+)
 from statsmodels.stats.contrast import ContrastResults
 
 from cflstat._base.errors import CflstatError
@@ -117,12 +123,64 @@ class WLSResults(RegressionResults):
         slopes = np.array(self.model.exog_names) != INTERCEPT
         return self.f_test(np.eye(len(slopes))[slopes])
 
-    def get_prediction(self, *args: Any, **kwargs: Any) -> Any:
+    def predict(self, exog: Any = None, *args: Any, **kwargs: Any) -> Any:
+        """statsmodels' `predict`, with a table's columns read by name."""
+        return super().predict(self._by_name(exog), *args, **kwargs)
+
+    def get_prediction(self, exog: Any = None, *args: Any, **kwargs: Any) -> Any:
         """statsmodels' `get_prediction`, with `df_resid_inference` degrees of freedom."""
-        prediction = super().get_prediction(*args, **kwargs)
+        exog = self._by_name(exog)
+        prediction = super().get_prediction(exog, *args, **kwargs)
         prediction.df = self.df_resid_inference
         prediction.dist_args = (prediction.df,)
+        # A coefficient without a standard error costs only the rows that use it theirs.
+        x = self.model.exog if exog is None else np.atleast_2d(np.asarray(exog, float))
+        vcov = self.cov_params_default
+        variance = ((x @ np.nan_to_num(vcov)) * x).sum(axis=1)
+        prediction.var_pred = np.where(x[:, np.isnan(np.diag(vcov))].any(axis=1), np.nan, variance)
         return prediction
+
+    def _by_name(self, exog: Any) -> Any:
+        """A table as the regressors. The intercept and products, such as d:g, may be left out."""
+        if not isinstance(exog, pd.DataFrame):
+            return exog
+        if self._has_effects:
+            raise CflstatError(
+                "The absorbed effects have no coefficients, so new rows cannot be predicted. Put"
+                f" them in the formula in place of {arg('absorb')}."
+            )
+        columns = {}
+        for name in self.model.exog_names:
+            if name in exog:
+                columns[name] = exog[name]
+            elif name == INTERCEPT:
+                columns[name] = pd.Series(1.0, exog.index)
+            elif all(part in exog for part in name.split(":")):
+                columns[name] = exog[name.split(":")].astype(float).prod(axis=1, skipna=False)
+            else:
+                raise CflstatError(
+                    f"The table has no column {name!r}. Give it one for each coefficient, named as"
+                    " in params: an expression's values, or 1 and 0 for a level."
+                )
+        return pd.DataFrame(columns).astype(float)
+
+    def get_influence(self) -> Any:
+        """statsmodels' influence measures, of the rows times their root weights."""
+        return self._ordinary_fit().get_influence()
+
+    def outlier_test(self, *args: Any, **kwargs: Any) -> Any:
+        """statsmodels' `outlier_test`, of the rows times their root weights."""
+        return self._ordinary_fit().outlier_test(*args, **kwargs)
+
+    def _ordinary_fit(self) -> Any:
+        if self._has_effects:
+            raise CflstatError(
+                "statsmodels' leverages would not count the absorbed effects. Put them in the"
+                f" formula in place of {arg('absorb')}."
+            )
+        rows = self.model.data.row_labels
+        outcome = pd.Series(self.model.wendog, rows, name=self.model.endog_names)
+        return OLS(outcome, pd.DataFrame(self.model.wexog, rows, self.model.exog_names)).fit()
 
     @cached_property
     def centered_tss(self) -> float:
