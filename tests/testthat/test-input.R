@@ -88,7 +88,7 @@ test_that("a fit from a file runs no other code, and holds nobody's value", {
     expect_length(grepRaw(substr(format(value, digits = 15), 1, 9), bytes, fixed = TRUE), 0)
   }
   loaded <- cfl_load(path)
-  fails(predict(loaded, trial), "cannot hold what 'top\\(x0, max\\(x0\\)\\)' took")
+  fails(predict(loaded, trial), "column 'top\\(x0, max\\(x0\\)\\)'.*cannot hold what it took")
   mark <- tempfile()
   loaded$r_code <- list("top(x0, max(x0))" = sprintf("x0 + file.create(%s)", deparse(mark)))
   fails(predict(loaded, trial), "calls file.create")
