@@ -1,5 +1,7 @@
 """Sizes past which input is refused. docs/input.md lists them for users."""
 
+from cflstat._base.errors import CflstatError
+
 MAX_ARMS = 12
 MAX_BINS = 100
 MAX_COEFFICIENTS = 500
@@ -35,3 +37,12 @@ MAX_MAHALANOBIS_COMPARISONS = 20_000_000_000
 MAX_OPTIMAL_MAHALANOBIS_CELLS = 50_000_000
 MAX_OPTIMAL_SCORE_CELLS = 4_000_000_000
 MAX_PAIRS = 200_000_000
+
+
+def check_dummies(rows: int, columns: int) -> None:
+    """Refuse a dense matrix of dummies that would be too large for memory."""
+    if rows * columns > MAX_DUMMY_CELLS:
+        raise CflstatError(
+            f"This needs {columns:,} dummies written out for {rows:,} rows, and the limit is"
+            f" {MAX_DUMMY_CELLS:,} cells. Merge levels or groups, or use fewer rows."
+        )

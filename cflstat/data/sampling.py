@@ -32,3 +32,10 @@ class Sampling:
         if self.unit_count is None:
             return int(self.bundles.max()) + 1
         return min(self.unit_count, MOST_BUNDLES)
+
+
+def effective_size(weights: np.ndarray) -> float:
+    """Kish's (1965) effective sample size, (sum w)^2 / sum w^2. It is 0 without any weight."""
+    if not weights.any():
+        return 0.0
+    return float(weights.sum() ** 2 / (weights**2).sum())

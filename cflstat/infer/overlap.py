@@ -5,6 +5,7 @@ import pandas as pd
 
 from cflstat._base.errors import CflstatError
 from cflstat.data.sample import Sample
+from cflstat.data.sampling import effective_size
 from cflstat.infer.scores import Assignment, Scores
 from cflstat.infer.support import MOST_WITHOUT_COUNTERPARTS
 
@@ -48,7 +49,7 @@ def overlapping_rows(scores: Scores, weights: np.ndarray, arm: int) -> np.ndarra
 
 
 def overlap_table(sample: Sample, assignment: Assignment) -> pd.DataFrame:
-    """Each arm's propensities, and Kish's (1965) effective size (sum w)^2 / sum w^2 under them."""
+    """Each arm's propensities, and its effective size under their inverse weights."""
     rows = []
     for arm, level in enumerate(sample.assigned_factor.levels or ()):
         propensity, in_arm = assignment.propensity[:, arm], assignment.assigned == arm
@@ -58,7 +59,7 @@ def overlap_table(sample: Sample, assignment: Assignment) -> pd.DataFrame:
             {
                 "arm": level,
                 "rows": int(in_arm.sum()),
-                "effective_rows": weights.sum() ** 2 / (weights @ weights),
+                "effective_rows": effective_size(weights),
                 "lowest": lowest,
                 "median": median,
                 "highest": highest,

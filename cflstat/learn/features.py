@@ -12,7 +12,7 @@ from scipy import sparse
 
 from cflstat._base.errors import CflstatError, CflstatWarning, listing
 from cflstat._base.folds import subsample_rows
-from cflstat._base.limits import MAX_DUMMY_CELLS
+from cflstat._base.limits import check_dummies
 from cflstat._base.runtime import chunks, in_threads
 from cflstat.data.column import Column
 from cflstat.data.disclosure import pooled, rests_on_few
@@ -90,12 +90,7 @@ class Features:
         plain = self.dense[:, : self.plain]
         if is_sparse:
             return sparse.hstack([sparse.csr_matrix(plain.astype(float)), dummies], format="csr")
-        if len(self) * self.levels > MAX_DUMMY_CELLS:
-            raise CflstatError(
-                f"This needs {self.levels:,} dummies written out for {len(self):,} rows, and the"
-                f" limit is {MAX_DUMMY_CELLS:,} cells. Merge levels of the large factors, or use"
-                " fewer rows."
-            )
+        check_dummies(len(self), self.levels)
         return np.hstack([plain, dummies.toarray()])
 
 

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import xlogy
 
-from cflstat.learn.task import Task, effective_size
+from cflstat.data.sampling import effective_size
+from cflstat.learn.task import Task
 
 # A group's class shares are shrunk by this many rows of the overall shares, so that none is zero.
 _PRIOR_ROWS = 5

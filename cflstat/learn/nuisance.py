@@ -17,6 +17,7 @@ from sklearn.linear_model import LogisticRegression
 
 from cflstat._base.folds import MOST_TRAINING_ROWS, subsample_rows
 from cflstat._base.runtime import chunks, in_threads
+from cflstat.data.sampling import effective_size
 from cflstat.learn.bins import Classes
 from cflstat.learn.features import Features
 from cflstat.learn.networks.losses import class_loss, squared_loss
@@ -26,7 +27,6 @@ from cflstat.learn.networks.training import LossGradient, Trainer
 from cflstat.learn.sparse.basis import Basis, inputs_of, shape_values, term_values
 from cflstat.learn.sparse.curves import fit_curves
 from cflstat.learn.sparse.selection import Selector
-from cflstat.learn.task import effective_size
 
 _CHUNK = 50_000
 # On fewer rows, threads cost more time than they save.

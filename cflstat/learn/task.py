@@ -158,11 +158,6 @@ class Task:
         )
 
 
-def effective_size(weights: np.ndarray) -> float:
-    """(sum w)^2 / sum w^2 (Kish 1965)."""
-    return float(weights.sum() ** 2 / (weights**2).sum())
-
-
 def standardised(columns: Sequence[np.ndarray]) -> np.ndarray:
     values = np.column_stack(columns)
     sds = values.std(axis=0)

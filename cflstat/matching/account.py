@@ -8,6 +8,7 @@ import numpy as np
 
 from cflstat._base import notes
 from cflstat.data.column import Column
+from cflstat.data.sampling import effective_size
 from cflstat.matching.design import Design
 
 # Overlap is poor if more than this share of an arm scores beyond the other arm's range, and...
@@ -63,13 +64,6 @@ class Sizes:
             complete=ArmSizes.of(design.sampling_weights[rows], treated),
             matched=ArmSizes.of(design.analysis_weights[rows], treated),
         )
-
-
-def effective_size(weights: np.ndarray) -> float:
-    """Kish's (1965) effective sample size, (sum w)^2 / sum w^2."""
-    if not weights.any():
-        return 0.0
-    return float(weights.sum() ** 2 / (weights @ weights))
 
 
 def fates(design: Design, strata: Column | None) -> dict[Fate, np.ndarray]:

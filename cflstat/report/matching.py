@@ -10,6 +10,7 @@ from cflstat.matching.account import Fate, Sizes
 from cflstat.matching.calipers import SCORE, Caliper
 from cflstat.matching.plan import Plan
 from cflstat.matching.source import ScoreSource, Source
+from cflstat.report.notes import fate_text
 
 # What a fit to a matched sample calls its weights and clusters, and its reasons to leave rows out.
 WEIGHT_COLUMN = "matching weight"
@@ -65,7 +66,7 @@ def sizes_table(sizes: Sizes) -> pd.DataFrame:
 def account_table(sizes: Sizes, losses: Mapping[Fate, tuple[int, int]], plan: Plan) -> pd.DataFrame:
     """The sizes, and then the treated and control rows lost to each fate."""
     lost_rows = [
-        {"rows": _fate(fate, plan), "treated": treated, "control": control}
+        {"rows": fate_text(fate, plan.caliper is not None), "treated": treated, "control": control}
         for fate, (treated, control) in losses.items()
     ]
     return pd.DataFrame([*_size_rows(sizes), *lost_rows])
@@ -148,24 +149,6 @@ def _caliper(caliper: Caliper) -> str:
     unit = "SDs of" if caliper.standardised else "on"
     variable = "the score" if caliper.name == SCORE else caliper.name
     return f"within {caliper.width:g} {unit} {variable}"
-
-
-def _fate(fate: Fate, plan: Plan) -> str:
-    match fate:
-        case Fate.MATCHED:
-            return "matched"
-        case Fate.OUTSIDE_SUPPORT:
-            return "outside common support"
-        case Fate.NO_WEIGHT:
-            return "with no weight"
-        case Fate.ONE_ARM_STRATUM:
-            return "in a stratum without the other arm"
-        case Fate.NO_PARTNER if plan.caliper is not None:
-            return "with no free partner in the caliper"
-        case Fate.NO_PARTNER:
-            return "with no partner left"
-        case Fate.NOT_NEEDED:
-            return "not needed as a partner"
 
 
 def _size_rows(sizes: Sizes) -> list[dict[str, object]]:

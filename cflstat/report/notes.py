@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from cflstat._base import notes
 from cflstat._base.errors import listing
 from cflstat._base.spelling import arg
+from cflstat.matching.account import Fate
 
 
 def note_texts(given: Iterable[notes.Note]) -> tuple[str, ...]:
@@ -107,16 +108,35 @@ def _matched_for(note: notes.MatchedFor) -> str:
 
 
 def _focal_rows_lost(note: notes.FocalRowsLost) -> str:
-    no_partner = "with no free partner in the caliper" if note.caliper else "with no partner left"
     lost = {
-        "outside common support": note.outside_support,
-        "with no weight": note.without_weight,
-        "in a stratum without the other arm": note.without_other_arm,
-        no_partner: note.without_partner,
+        Fate.OUTSIDE_SUPPORT: note.outside_support,
+        Fate.NO_WEIGHT: note.without_weight,
+        Fate.ONE_ARM_STRATUM: note.without_other_arm,
+        Fate.NO_PARTNER: note.without_partner,
     }
-    causes = ", ".join(f"{rows:,} {fate}" for fate, rows in lost.items() if rows)
+    causes = ", ".join(
+        f"{rows:,} {fate_text(fate, note.caliper)}" for fate, rows in lost.items() if rows
+    )
     who, total = _focal_rows(note.estimand), note.matched + sum(lost.values())
     return (
         f"Only {note.matched:,} of the {total:,} {who} are matched ({causes}), so the effect is"
         f" that on the matched {who}, which may differ from the {note.estimand}."
     )
+
+
+def fate_text(fate: Fate, caliper: bool) -> str:
+    match fate:
+        case Fate.MATCHED:
+            return "matched"
+        case Fate.OUTSIDE_SUPPORT:
+            return "outside common support"
+        case Fate.NO_WEIGHT:
+            return "with no weight"
+        case Fate.ONE_ARM_STRATUM:
+            return "in a stratum without the other arm"
+        case Fate.NO_PARTNER if caliper:
+            return "with no free partner in the caliper"
+        case Fate.NO_PARTNER:
+            return "with no partner left"
+        case Fate.NOT_NEEDED:
+            return "not needed as a partner"

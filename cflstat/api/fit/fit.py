@@ -9,6 +9,7 @@ import pandas as pd
 from cflstat._base.errors import true_or_false
 from cflstat._base.files import PathLike, replacing
 from cflstat.api.fit import display, effects, members, resampling, structure, treatment
+from cflstat.api.fit.effects import Names
 from cflstat.api.fit.state import FitState
 from cflstat.data.table import Table
 from cflstat.macrostates.records import FitRecord
@@ -31,8 +32,6 @@ from cflstat.report.results import (
 )
 from cflstat.report.sheets import Sheet
 from cflstat.saving import archive, storage
-
-type Names = str | Sequence[str]
 
 
 class Fit(Shown):

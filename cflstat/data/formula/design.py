@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from cflstat._base.errors import CflstatError
-from cflstat._base.limits import MAX_DUMMY_CELLS
+from cflstat._base.limits import check_dummies
 from cflstat.data.column import Column
 from cflstat.data.formula.terms import check_width
 from cflstat.data.formula.values import LOGICAL_LEVELS
@@ -197,12 +197,3 @@ def sparse_matrix(blocks: Sequence[Block], rows: int) -> sparse.csr_matrix:
         entry_rows, codes, values = block.entries()
         parts.append(sparse.csr_matrix((values, (entry_rows, codes)), (rows, block.width)))
     return sparse.hstack(parts, format="csr")
-
-
-def check_dummies(rows: int, columns: int) -> None:
-    """Refuse a dense matrix of dummies that would be too large for memory."""
-    if rows * columns > MAX_DUMMY_CELLS:
-        raise CflstatError(
-            f"This needs {columns:,} dummies written out for {rows:,} rows, and the limit is"
-            f" {MAX_DUMMY_CELLS:,} cells. Merge levels or groups, or use fewer rows."
-        )

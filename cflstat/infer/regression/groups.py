@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from cflstat._base.limits import check_dummies
 from cflstat._base.reasons import Cause
-from cflstat.data.formula.design import MOST_NARROW_COLUMNS, check_dummies
+from cflstat.data.formula.design import MOST_NARROW_COLUMNS
 from cflstat.data.sample import Sample
 from cflstat.infer.regression.fit import Regression
 from cflstat.infer.regression.model import Controls

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cflstat.learn.task import effective_size
+from cflstat.data.sampling import effective_size
 
 # Steps grow with the root of the rows, between bounds that trade convergence against time.
 _STEPS_PER_ROOT_ROW = 6
